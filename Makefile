@@ -2,7 +2,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Without byte code, every Ansible task compiles Ansible anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo smoke test quick faults conformance bench docs venv pytest lint ruff mypy ansible-lint docs-lint sanity
+.PHONY: help demo smoke test test-all quick faults conformance bench docs venv prepare pytest lint ruff mypy ansible-lint docs-lint sanity
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -17,12 +17,16 @@ smoke: ## Try a policy and a pool without nodes in a real project: PROJECT= [CLU
 		--location="$$LOCATION" --zone="$$ZONE" --tpu-type="$$TPU_TYPE" --timeout="$$TIMEOUT"
 
 # The tests on hosts mostly wait, so the other checks run beside them.
-test: venv ## Every check
-	@echo "Running every check. Tests that need hosts are skipped, with the reason, unless this is root on Linux."
+test: prepare ## Lint, types, and each capability's main path on the real programs
+	@echo "Tests that need hosts are skipped, with the reason, unless this is root on Linux."
 	@$(MAKE) --no-print-directory --jobs=2 --keep-going pytest lint
 
+test-all: prepare ## `make test`, other Ansible versions, many seeds, and conformance
+	@$(MAKE) --no-print-directory test MARKS=
+	@$(MAKE) --no-print-directory conformance
+
 quick: ruff mypy ## Lint, types and unit tests, in under a minute
-	.venv/bin/pytest -q -n 2 -m "not slow" tests/unit
+	.venv/bin/pytest -q -n 2 -m "not slow and not matrix" tests/unit
 
 faults: venv ## Run the real site.yml 50 times while a fifth of API calls fail
 	FAULT_SEEDS=50 .venv/bin/pytest -q -n 4 tests/integration/faults
@@ -41,8 +45,13 @@ docs: venv ## Write docs/reference from the plugins' and roles' own documentatio
 venv:
 	@tools/make-venv .venv tests/requirements/test.txt
 
-pytest: venv
-	.venv/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder -rfEs --durations=25 \
+# Once, before the workers start.
+prepare: venv
+	@.venv/bin/python tests/sandbox/sandbox prepare
+
+MARKS = not matrix
+pytest: prepare
+	.venv/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder -rfEs --durations=25 -m "$(MARKS)" \
 		tests/hosts tests/integration tests/unit
 
 lint: ruff mypy ansible-lint docs-lint sanity

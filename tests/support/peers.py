@@ -20,8 +20,8 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from other_collections import collections_path
-from testbed.cache import cached
-from testbed.system import CHECKOUT, SandboxError, ansible_environment, call, say
+from testbed import conda
+from testbed.system import CHECKOUT, SandboxError, ansible_environment, call
 
 OPENTOFU = ("opentofu=1.11.5", "terraform-provider-google=7.33.0")
 GCLOUD = ("google-cloud-sdk=588.0.0",)
@@ -30,22 +30,11 @@ _GET_FLAGS, _SET_FLAGS, _UP = 0x8913, 0x8914, 1  # SIOCGIFFLAGS, SIOCSIFFLAGS, I
 
 
 def opentofu():
-    return _from_conda("opentofu", OPENTOFU)
+    return conda.programs("opentofu", OPENTOFU)
 
 
 def gcloud():
-    return _from_conda("gcloud", GCLOUD)
-
-
-def _from_conda(name, packages):
-    def build(folder):
-        if not shutil.which("micromamba"):
-            raise SandboxError(f"{name} comes from conda-forge. Install micromamba, and run again.")
-        say(f"installing {' and '.join(packages)} (first run only)")
-        channel = ("--override-channels", "--channel", "conda-forge")
-        call("micromamba", "create", "--yes", "--prefix", folder / "env", *channel, *packages)
-
-    return cached(name, packages, build) / "env"
+    return conda.programs("gcloud", GCLOUD)
 
 
 def collections():

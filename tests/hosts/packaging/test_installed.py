@@ -15,6 +15,7 @@ STRANGER = Path(__file__).with_name("stranger.yml")
 ANSIBLES_OWN = "discovered Python|Using a mapping for `action`"
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(("core", "source"), [("oldest", "tarball"), ("newest", "git")])
 def test_site_and_each_role_alone(tmp_path, core, source):
     origin = build_tarball(tmp_path) if source == "tarball" else f"git+file://{plain_clone(tmp_path / 'clone')},main"

@@ -1,10 +1,13 @@
-"""The cache of images, and the choice of a gcsfuse release."""
+"""The cache of images."""
 
+import os
 import stat
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from testbed.cache import cached
-from testbed.images import newest_release
+from testbed.cache import KEPT_DAYS, cached
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +34,21 @@ def test_an_interrupted_build_is_not_kept():
     assert [file.name for file in folder.iterdir()] == ["whole"]
 
 
-def test_the_newest_release_is_chosen_by_number():
-    versions = ("3.9.0", "3.10.1", "4.0.0~beta", "2.12.0")
-    index = "".join(f"Package: gcsfuse\nVersion: {version}\nFilename: {version}.deb\n\n" for version in versions)
-    assert newest_release(index + "Package: other\nVersion: 9.0\n")["Filename"] == "3.10.1.deb"
+def test_runs_side_by_side_build_once():
+    builds = []
+    with ThreadPoolExecutor(8) as threads:
+        folders = set(threads.map(lambda _: cached("thing", [], builds.append), range(8)))
+    assert (len(folders), len(builds)) == (1, 1)
+
+
+def test_an_old_image_goes_unless_it_is_asked_for_or_a_sandbox_runs_on_it():
+    folders = {word: cached("thing", [word], lambda _: None) for word in ("old", "running", "asked", "recent")}
+    other = cached("thing-too", [], lambda _: None)
+    long_ago = time.time() - (KEPT_DAYS + 1) * 86400
+    for folder in (folders["old"], folders["running"], folders["asked"], other):
+        os.utime(folder, (long_ago, long_ago))
+    with subprocess.Popen(["sh", "-c", "echo; read -r _", folders["running"]], stdin=-1, stdout=-1) as sandbox:
+        sandbox.stdout.readline()
+        cached("thing", ["asked"], pytest.fail)
+    assert [word for word, folder in folders.items() if not folder.exists()] == ["old"]
+    assert other.exists()

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .sandbox import Sandbox
+from .sandbox import Sandbox, prepare
 from .system import CHECKOUT, SandboxError, in_ci, say, why_no_hosts
 
 INTERRUPTED = 130
@@ -24,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="FLEXSTART_SANDBOX=NAME selects an independent instance. tests/sandbox/README.md has the details.",
     )
     add = parser.add_subparsers(dest="action", required=True, metavar="COMMAND").add_parser
+    add("prepare", help="install what the sandbox needs and build its images, if it can run here")
     add("up", help="start the sandbox")
     add("down", help="remove the sandbox")
     add("run", help="run a command in the sandbox's network").add_argument("words", nargs=argparse.REMAINDER)
@@ -75,6 +76,8 @@ def _molecule(scenarios: list[str]) -> int:
 def _dispatch(args: argparse.Namespace) -> int:
     sandbox = Sandbox()
     match args.action:
+        case "prepare" if not why_no_hosts():
+            prepare()
         case "up" if sandbox.is_up():
             say(f"{sandbox.name} is already up")
         case "up":

@@ -8,11 +8,11 @@ import platform
 import shutil
 import sys
 import tempfile
-import urllib.request
 from pathlib import Path
 
+from . import conda
 from .cache import cached
-from .system import DEBIAN_KEYRING, SandboxError, call, say, write
+from .system import DEBIAN_KEYRING, call, say, write
 
 SUITE = "bookworm"
 HOST_PYTHON = "3.11"
@@ -30,7 +30,7 @@ BUILD_HOOKS = (
     'chroot "$1" systemctl disable slurmctld e2scrub_reap apt-daily.timer apt-daily-upgrade.timer',
     'chroot "$1" systemctl enable systemd-networkd',
 )
-GOOGLE_APT = "https://packages.cloud.google.com/apt"
+GCSFUSE = "gcsfuse=40.0.0"
 
 
 def debian() -> Path:
@@ -58,56 +58,18 @@ def _index_entry(deb: Path) -> str:
 
 
 def gcsfuse() -> Path:
-    """An image layer with gcsfuse: from conda-forge where micromamba is installed, else from Google."""
-    fetch = _gcsfuse_from_conda if shutil.which("micromamba") else _gcsfuse_from_google
+    """An image layer with gcsfuse."""
 
     def build(layer: Path) -> None:
-        say("downloading gcsfuse (first run only)")
         with tempfile.TemporaryDirectory() as scratch:
             unpacked = Path(scratch, "gcsfuse")
-            fetch(unpacked)
+            conda.install(unpacked, [GCSFUSE])
             for program, folder in (("gcsfuse", "usr/bin"), ("mount.gcsfuse", "usr/sbin")):
                 (layer / folder).mkdir(parents=True)
                 shutil.copy(next(unpacked.glob(f"**/*bin/{program}")), layer / folder)
         (layer / "usr/sbin/mount.fuse.gcsfuse").symlink_to("mount.gcsfuse")
 
-    return cached("gcsfuse", [fetch.__name__], build)
-
-
-def _gcsfuse_from_conda(prefix: Path) -> None:
-    call("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", "gcsfuse")
-
-
-def _gcsfuse_from_google(prefix: Path) -> None:
-    architecture = call("dpkg", "--print-architecture").strip()
-    index = _download(f"{GOOGLE_APT}/dists/gcsfuse-{SUITE}/main/binary-{architecture}/Packages").decode()
-    newest = newest_release(index)
-    content = _download(f"{GOOGLE_APT}/{newest['Filename']}")
-    if hashlib.sha256(content).hexdigest() != newest["SHA256"]:
-        raise SandboxError(f"{newest['Filename']} does not match its checksum. Try again.")
-    deb = prefix.with_suffix(".deb")
-    deb.write_bytes(content)
-    call("dpkg-deb", "--extract", deb, prefix)
-
-
-def newest_release(index: str) -> dict[str, str]:
-    """The fields of the newest gcsfuse release in an apt `Packages` file."""
-    entries = [
-        dict(line.split(": ", 1) for line in paragraph.splitlines() if ": " in line)
-        for paragraph in index.split("\n\n")
-    ]
-    releases = [e for e in entries if e.get("Package") == "gcsfuse" and e["Version"].replace(".", "").isdigit()]
-    if not releases:
-        raise SandboxError(f"{GOOGLE_APT} lists no gcsfuse release. Install micromamba to use conda-forge's.")
-    return max(releases, key=lambda entry: [int(part) for part in entry["Version"].split(".")])
-
-
-def _download(url: str) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=60) as reply:
-            return bytes(reply.read())
-    except OSError as error:
-        raise SandboxError(f"Cannot download {url}: {error}. With micromamba, conda-forge is used instead.") from error
+    return cached("gcsfuse", [GCSFUSE], build)
 
 
 def wheels(*requirements: str) -> Path:

@@ -83,10 +83,7 @@ class Sandbox:
         _refuse_inside("up")
         if self._alive():
             raise SandboxError(f"The sandbox {self.name} is already up. Use it, or run `sandbox down` first.")
-        install_packages()
-        layers = [images.gcsfuse(), images.debian()]
-        layers.insert(0, _node_layer(layers))
-        with self._starting(layers, tied):
+        with self._starting(prepare(), tied):
             self._fleet.add("controller", "controller", CONTROLLER_ADDRESS)
             self._fleet.add("login", "login")
             self._fleet.wait_for_ssh("controller")
@@ -257,6 +254,13 @@ def _capture(
     if check and done.returncode:
         raise SandboxError(f"{what} ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
     return done
+
+
+def prepare() -> list[Path]:
+    """Install what the sandbox needs, and build its images. Returns a host's layers, the top one first."""
+    install_packages()
+    base = [images.gcsfuse(), images.debian()]
+    return [_node_layer(base), *base]
 
 
 def _node_layer(layers: Sequence[Path]) -> Path:

@@ -88,9 +88,7 @@ def why_no_hosts() -> str | None:
 def install_packages() -> None:
     if packages := missing_packages():
         say(f"installing {', '.join(packages)} with apt")
-        env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-        call("apt-get", "update", env=env)
-        call("apt-get", "install", "--yes", "--no-install-recommends", *packages, env=env)
+        call(CHECKOUT / "tools/apt-install", *packages)
 
 
 def ansible_environment() -> dict[str, str]:

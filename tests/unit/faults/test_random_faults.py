@@ -4,7 +4,7 @@ from fault_runs import EDITED, FAULT_RATE, FIRST, faults_met, outcome, run_modul
 STAGES = (FIRST, EDITED)
 
 
-@pytest.mark.slow
+@pytest.mark.matrix
 def test_50_runs_under_faults_end_like_a_clean_one_with_nothing_made_twice(cloud):
     clean = [outcome(cloud, run_modules, stage) for stage in STAGES]
     sizes = [[len(found[kind]) for kind in ("pools", "policies", "templates")] for found in clean]

@@ -23,8 +23,8 @@ def simulate(seeds, plan=planner.plan):
     "seeds",
     [
         range(250),
-        pytest.param(range(250, 5000), marks=pytest.mark.slow),
-        pytest.param(range(5000, 10_000), marks=pytest.mark.slow),
+        pytest.param(range(250, 5000), marks=pytest.mark.matrix),
+        pytest.param(range(5000, 10_000), marks=pytest.mark.matrix),
     ],
     ids=str,
 )

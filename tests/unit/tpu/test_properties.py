@@ -51,7 +51,7 @@ def random_options(rng, hardware):
     return {**hardware, **rng.choice(sizes), **some_of(rng, OPTIONAL), "slices": rng.choice([None, 1, 2, 2, 3])}
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 30))])
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.matrix) for seed in range(4, 30))])
 def test_check_predicts_and_repeat_is_quiet(cloud, pool, seed):
     rng = random.Random(seed)
     hardware = random_hardware(rng)
