@@ -194,6 +194,12 @@ def slurm_refuses_each_vms_registration(_flex, twin):
     twin.until("a hold", lambda: twin.job(job).reason == "JobHeldUser" and twin.job(job).state == "PENDING")
     assert "It got VMs 3 times and never started" in twin.job(job).comment
     assert len(twin.writes(REQUEST)) == twin.job(job).restarts - 1
+    # Slurm loses count of the GPUs of each later try. Both nodes must be of use again.
+    twin.until_clean()
+    twin.cloud.set_capacity(twin.zone, "queued")
+    both = twin.submit("-N2")
+    twin.until_queued(both)
+    twin.cancel(both)
 
 
 @scenario(on_twin=True)

@@ -271,3 +271,21 @@ def test_it_works_with_closed_streams_and_unblocks_signals(controller):
     command = [sys.executable, "-c", code, "--config", controller.config_path, "check"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.run(["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *command], env=environment).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("state", "used", "recounts"),
+    [
+        ("idle+cloud+powering_down", "gpu:8", True),
+        ("idle+cloud+powering_down", "mps:0,gpu:a100:2(IDX:0,3)", True),
+        ("idle+cloud+powering_down", "gpu:(null):8(IDX:0-7)", True),
+        ("idle+cloud+powering_down", "gpu:0", False),
+        ("idle+cloud+powering_down", "gpu:1g.5gb:0(IDX:N/A)", False),
+        ("idle+cloud+powering_down", "(null)", False),
+        ("idle+cloud+powered_down", "gpu:8", False),
+    ],
+)
+def test_gpus_that_slurm_did_not_free_are_counted_again_as_their_node_powers_down(controller, state, used, recounts):
+    controller.answer("sinfo.NodeList:|,GresUsed:", f"a4-0|gpu:0\na4-1|{used}\n")
+    controller.step({"a4-0": "idle+cloud+powering_down", "a4-1": state})
+    assert controller.changes == ["PartitionName=a4 OverSubscribe=EXCLUSIVE"] * recounts

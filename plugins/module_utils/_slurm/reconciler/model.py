@@ -70,6 +70,7 @@ class Node:
     # sinfo's StateComplete, such as {"idle", "cloud", "powering_up"}.
     flags: frozenset[str]
     reason: str = ""
+    counts_gpus_as_used: bool = False  # Read only while some node is powering down.
 
     @property
     def off(self) -> bool:
@@ -162,6 +163,13 @@ class Reopen:
 
 
 @dataclass(frozen=True)
+class RecountGpus:
+    """Have Slurm count the GPUs in use afresh, which it does whenever a partition is updated."""
+
+    partition: str
+
+
+@dataclass(frozen=True)
 class Requeue:
     """End the attempt by failing its fenced nodes. Slurm ends a job that cannot be requeued."""
 
@@ -198,7 +206,7 @@ class DeleteVms:
     nodes: tuple[str, ...]
 
 
-SlurmAction = Union[Comment, Fence, PowerDown, Reopen, Requeue]
+SlurmAction = Union[Comment, Fence, PowerDown, RecountGpus, Reopen, Requeue]
 CloudAction = Union[RequestVms, CancelRequest, DeleteGroup, DeleteVms]
 Action = Union[SlurmAction, CloudAction]
 

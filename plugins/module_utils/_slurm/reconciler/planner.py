@@ -29,6 +29,7 @@ from .model import (
     Job,
     Node,
     PowerDown,
+    RecountGpus,
     Reopen,
     RequestVms,
     note,
@@ -50,6 +51,7 @@ def plan(cluster_id: str, partitions: Sequence[Partition], cloud: Cloud, cluster
     flex_nodes = {name for partition in partitions for name in hostlist.expand(partition.nodes)} | holders.keys()
 
     actions = list(_plan_nodes({n: s for n, s in cluster.nodes.items() if n in flex_nodes}, job_on, holders))
+    actions += _plan_recount(partitions, cluster.nodes)
     wanted = {group.name for attempt in attempts for group in attempt.groups}
     for group in cloud.groups:
         if group.name not in wanted:
@@ -114,6 +116,21 @@ def _is_stuck_completing(node: Node, job: Job | None) -> bool:
     """Slurm refused its registration, so has no address at which to end the job, and never sets such a node down."""
     never_started = job is not None and bool(job.billed_tries)
     return node.flags >= {"idle", "completing", "invalid_reg"} and (never_started or "not_responding" in node.flags)
+
+
+def _plan_recount(partitions: Sequence[Partition], nodes: Mapping[str, Node]) -> list[Action]:
+    """Slurm 22.05 can fail to free the GPUs of a job that it has requeued, and then gives their node to no other.
+
+    sinfo shows the old count until the node's next job, so only a node that is still powering down is a reason.
+    """
+    stuck = {
+        name
+        for name, node in nodes.items()
+        if "powering_down" in node.flags and node.counts_gpus_as_used and not node.allocated
+    }
+    if not stuck:
+        return []
+    return [RecountGpus(partition.name) for partition in partitions if stuck & set(hostlist.expand(partition.nodes))]
 
 
 def _plan_release(

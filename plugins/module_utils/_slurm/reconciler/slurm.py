@@ -13,13 +13,15 @@ from dataclasses import replace
 from ..._core.errors import FlexstartError
 from .. import hostlist
 from ..records import Config, Partition
-from .model import PREFIX, UNLIMITED, Cluster, Comment, Fence, Job, Node, PowerDown, Reopen, SlurmAction
+from .model import PREFIX, UNLIMITED, Cluster, Comment, Fence, Job, Node, PowerDown, RecountGpus, Reopen, SlurmAction
 
 _TIMEOUT = 60
 # One argument holds 128 KiB on Linux.
 _NODES_PER_COMMAND = 4000
 # A connection to it fails at once, and sends no packet.
 _NOWHERE = "255.255.255.255"
+# As in gpu:8, gpu:(null):8(IDX:0-7) or mps:0,gpu:a100:2(IDX:0,3).
+_GPUS_IN_USE = re.compile(r"\bgpu(:[^:,]+)?:[1-9][0-9]*(\(|,|$)")
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"}
 _ENDED |= {"REVOKED", "TIMEOUT"}
 # These may still show their last nodes. Any state in neither set counts as using its nodes.
@@ -73,6 +75,10 @@ class Slurm:
                 for name in hostlist.expand(names) if reason != "none" and hostlist.is_valid(names) else ():
                     if name in nodes:
                         nodes[name] = replace(nodes[name], reason=reason)
+        if any("powering_down" in node.flags for node in nodes.values()):
+            for names, used in self._table("sinfo", "NodeList", "GresUsed"):
+                for name in nodes.keys() & hostlist.expand(names) if _GPUS_IN_USE.search(used) else ():
+                    nodes[name] = replace(nodes[name], counts_gpus_as_used=True)
         missing = {name for partition in partitions for name in hostlist.expand(partition.nodes)} - nodes.keys()
         # A record may be ahead of slurm.conf. Only nodes that Slurm has and does not show are a failed read.
         if missing and (hidden := missing & {name for names in self.partition_nodes().values() for name in names}):
@@ -147,6 +153,9 @@ class Slurm:
             self._update(action.nodes, "POWER_DOWN_FORCE", action.reason)
         elif isinstance(action, Reopen):
             self._update(action.nodes, "RESUME")
+        elif isinstance(action, RecountGpus):
+            # Every flex partition has this setting already. A reconfigure would undo an administrator's changes.
+            self._run("scontrol", "update", f"PartitionName={action.partition}", "OverSubscribe=EXCLUSIVE")
         else:
             if action.hold:
                 self._run("scontrol", "uhold", action.job.handle)

@@ -33,6 +33,7 @@ from .model import (
     Fence,
     Job,
     PowerDown,
+    RecountGpus,
     Rejection,
     Reopen,
     RequestVms,
@@ -51,7 +52,7 @@ RETRY = RetryPolicy(max_delay=1, max_faults=4)
 _API_SECONDS = 60
 _LOCK_SECONDS = 180
 _MAX_ROUNDS = 5
-_SLURM_CHANGES = (Fence, PowerDown, Reopen, Requeue)
+_SLURM_CHANGES = (Fence, PowerDown, RecountGpus, Reopen, Requeue)
 _CLOUD_ACTIONS = (RequestVms, CancelRequest, DeleteGroup, DeleteVms)
 
 
@@ -108,6 +109,8 @@ def describe(action: Action) -> str:
         return f"{verb} {hostlist.compress(action.nodes)}: {action.reason}"
     if isinstance(action, Reopen):
         return f"return {hostlist.compress(action.nodes)} to service"
+    if isinstance(action, RecountGpus):
+        return f"have Slurm count the GPUs in use in {action.partition} again"
     if isinstance(action, RequestVms):
         mark = action.mark
         return f"request {mark.nodes} in {action.zone} for job {mark.job_id} (group {mark.group_name(action.zone)})"
