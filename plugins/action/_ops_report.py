@@ -9,9 +9,9 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._ops.report import make_report
-from ..module_utils._ops.table import UNKNOWN, Row
-from ..module_utils._ops.teardown import Answers
+from ..module_utils._report.report import make_report
+from ..module_utils._report.table import UNKNOWN, Row
+from ..module_utils._report.teardown import Answers
 
 
 class ActionModule(ActionBase):

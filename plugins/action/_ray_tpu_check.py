@@ -12,8 +12,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import FlexstartError
-from ..module_utils._tpu.ray_play import Play, check_heads, check_slices, head_changes, token_sources
-from ..module_utils._tpu.ray_settings import parse_settings
+from ..module_utils._ray.play import Play, check_heads, check_slices, head_changes, token_sources
+from ..module_utils._ray.settings import parse_settings
 
 
 class ActionModule(ActionBase):

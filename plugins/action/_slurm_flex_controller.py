@@ -11,9 +11,9 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import FlexstartError
-from ..module_utils._slurm.bundle import bundle
-from ..module_utils._slurm.role.partitions import parse_partitions
-from ..module_utils._slurm.role.variables import controller_variables, parse_pip_args
+from ..module_utils._host.bundle import bundle
+from ..module_utils._slurm.controller.partitions import parse_partitions
+from ..module_utils._slurm.controller.variables import controller_variables, parse_pip_args
 
 
 class ActionModule(ActionBase):

@@ -14,7 +14,7 @@ from typing import Any
 from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
-from ..module_utils._tpu.progress import PROGRESS_FILE, summary
+from ..module_utils._gke.pools.progress import PROGRESS_FILE, summary
 
 _FIRST_REPORT_SECONDS = 3
 _REPORT_SECONDS = 30

@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from ..module_utils._gke.pools import requested as inventory
 from ..module_utils._module import CLOUD_OPTIONS
-from ..module_utils._ops import inventory, teardown
-from ..module_utils._ops.report import host_rows
-from ..module_utils._ops.table import Result
+from ..module_utils._report import teardown
+from ..module_utils._report.report import host_rows
+from ..module_utils._report.table import Result
 from .tpu import _reporting
 
 

@@ -12,7 +12,8 @@ from ansible.errors import AnsibleFilterError
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import FlexstartError, InputError
-from ..module_utils._tpu import shapes, workload
+from ..module_utils._kubernetes import workload
+from ..module_utils._tpu import shapes
 
 
 def tpu_shape(value: object) -> dict[str, Any]:

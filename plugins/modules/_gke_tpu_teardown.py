@@ -42,9 +42,9 @@ resources:
 """
 
 from ..module_utils._gcp.client import connect
+from ..module_utils._gke.pools.requested import picked
+from ..module_utils._gke.pools.teardown import parse_described, refuse_doubtful_place, tear_down
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options, check_options
-from ..module_utils._ops.inventory import picked
-from ..module_utils._ops.pools import parse_described, refuse_doubtful_place, tear_down
 
 OPTIONS: Options = {
     "pools": {"type": "list", "elements": "dict", "required": True},

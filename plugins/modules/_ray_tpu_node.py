@@ -53,8 +53,8 @@ token_file: {description: Where the auth token is kept., returned: success, type
 
 from ..module_utils._core.errors import FlexstartError
 from ..module_utils._module import Module, Options
-from ..module_utils._tpu.ray_node import converge
-from ..module_utils._tpu.ray_settings import parse_settings
+from ..module_utils._ray.ensure import converge
+from ..module_utils._ray.settings import parse_settings
 
 OPTIONS: Options = {
     "variables": {"type": "dict", "required": True},

@@ -54,8 +54,8 @@ stale:
 
 from ..module_utils._gcp.client import connect
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
-from ..module_utils._slurm.role.cloud import Cluster, create_resources, placement, plan_cloud, prune_resources
-from ..module_utils._slurm.role.partitions import parse_munge_secret, parse_partitions
+from ..module_utils._slurm.controller.cloud import Cluster, create_resources, placement, plan_cloud, prune_resources
+from ..module_utils._slurm.controller.partitions import parse_munge_secret, parse_partitions
 
 OPTIONS: Options = {
     "step": {"type": "str", "choices": ["create", "prune"], "required": True},

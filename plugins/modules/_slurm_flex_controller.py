@@ -52,9 +52,9 @@ import shlex
 
 from ..module_utils._core.errors import FlexstartError
 from ..module_utils._module import Module, Options
+from ..module_utils._slurm.controller.ensure import converge_controller, inspect_controller
+from ..module_utils._slurm.controller.state import Wanted
 from ..module_utils._slurm.records import parse_partition
-from ..module_utils._slurm.role.controller import converge_controller, inspect_controller
-from ..module_utils._slurm.role.state import Wanted
 
 OPTIONS: Options = {
     "step": {"type": "str", "choices": ["validate", "inspect", "converge"], "required": True},

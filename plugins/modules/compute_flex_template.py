@@ -126,13 +126,13 @@ template:
     other_versions: {description: The names of the other versions that exist., type: list, elements: str}
 """
 
+from ..module_utils._compute.flex_vm.properties import instance_properties, parse_vm
+from ..module_utils._compute.flex_vm.startup import check_conf_server, check_secret, secret_url
 from ..module_utils._compute.templates import MAX_PREFIX_LENGTH, ensure_template
 from ..module_utils._core.names import check_name, check_region
 from ..module_utils._gcp.client import connect
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
-from ..module_utils._slurm.startup import check_conf_server, check_secret, secret_url
 from ..module_utils._slurm.values import given_keys
-from ..module_utils._slurm.vms import instance_properties, parse_vm
 
 OPTIONS: Options = {
     "name": {"type": "str", "required": True},

@@ -251,9 +251,9 @@ pools:
 
 from ..module_utils._core.plan import DISRUPT_CHOICES
 from ..module_utils._gcp.client import connect
+from ..module_utils._gke.pools.ensure import ensure_pools, validate_pools
+from ..module_utils._gke.pools.wanted import check_together, parse_request
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
-from ..module_utils._tpu.pools import ensure_pools, validate_pools
-from ..module_utils._tpu.request import check_together, parse_request
 
 OPTIONS: Options = {
     "name": {"type": "str"},

@@ -69,9 +69,9 @@ query_result:
 
 from ..module_utils._gcp.client import connect
 from ..module_utils._gcp.query import query_result
+from ..module_utils._gke.pools.ensure import describe_pools
+from ..module_utils._gke.pools.wanted import parse_cluster
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
-from ..module_utils._tpu.pools import describe_pools
-from ..module_utils._tpu.request import parse_cluster
 
 OPTIONS: Options = {
     "cluster": {"type": "str", "required": True},

@@ -73,9 +73,9 @@ import os
 
 from ..module_utils._core.durations import parse_duration
 from ..module_utils._core.errors import InputError
+from ..module_utils._host.metadata import read_attributes
 from ..module_utils._module import Module
 from ..module_utils._tpu.host_facts import METADATA_KEYS, Sources, host_facts
-from ..module_utils._tpu.host_metadata import read_attributes
 
 
 def main() -> None:

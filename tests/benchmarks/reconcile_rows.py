@@ -10,7 +10,7 @@ from peers import require_offline
 from scripted_controller import BUSY, POLICY, TEMPLATE, WAITING, ZONE, Controller, job
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import REQUEST_NAME, Mark
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.bundle import bundle
+from ansible_collections.flexstart.gcp.plugins.module_utils._host.bundle import bundle
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.hostlist import expand
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler.model import IN_USE, note
 

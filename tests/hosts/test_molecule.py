@@ -1,7 +1,7 @@
 import pytest
 from ansible_runs import ROOT, run_command
 
-# gke_tpu needs no hosts, so tests/integration/tpu runs it.
+# gke_tpu needs no hosts, so tests/integration/gke runs it.
 SCENARIOS = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {"gke_tpu"})
 
 

@@ -1,6 +1,6 @@
 """The flexstart program on the emulator, with Slurm's commands replaced by scripts that print what a test sets.
 
-The text has the form that Slurm 22.05 prints. tests/hosts/reconciler runs the same program on real Slurm.
+The text has the form that Slurm 22.05 prints. tests/hosts/slurm/reconciler runs the same program on real Slurm.
 """
 
 import json

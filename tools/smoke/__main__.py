@@ -22,10 +22,10 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import C
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import Request
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.errors import ApiError
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.settings import resolve_settings
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.pools import describe_pools, ensure_pools
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.request import parse_request
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.ensure import describe_pools, ensure_pools
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.survey import instance_groups
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.wanted import parse_request
 from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.shapes import matching_shapes
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.survey import instance_groups
 
 POOLS = "projects.locations.clusters.nodePools"
 

@@ -9,7 +9,7 @@
         that:
           - lookup('ansible.builtin.env', 'GCP_PROJECT') == 'sandbox-project'
           - pools_url is match('http://')
-        fail_msg: This scenario needs the emulator. Run `pytest tests/integration/tpu/test_molecule.py`.
+        fail_msg: This scenario needs the emulator. Run `pytest tests/integration/gke/test_molecule.py`.
 
     - name: Run the role in check mode
       ansible.builtin.import_role:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from .._core.durations import Deadline
 from .._core.errors import DeadlineExceeded, FlexstartError, InputError
-from .._core.files import replace_file
+from .._host.files import replace_file
 from .options import Options, from_fstab, render
 
 SYSTEM_FSTAB = "/etc/fstab"

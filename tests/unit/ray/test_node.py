@@ -10,24 +10,22 @@ from ansible_runs import ROOT
 from tpu_hosts import ID, NAME, environment
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import DisruptionRefused, FlexstartError
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.files import FileChange
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu import (
-    ray_install,
-    ray_live,
-    ray_node,
-    ray_plan,
-    ray_token,
-)
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.host_facts import Sources, host_facts
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.ray_live import Raylet, Standing
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.ray_plan import (
+from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import FileChange
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import ensure as ray_node
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import install as ray_install
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import live as ray_live
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import plan as ray_plan
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import token as ray_token
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.live import Raylet, Standing
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.plan import (
     UNIT_FILE,
     Found,
     plan_node,
     wanted_files,
     wanted_node,
 )
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.ray_settings import parse_settings
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.settings import parse_settings
+from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.host_facts import Sources, host_facts
 
 ROLE_DEFAULTS = yaml.safe_load((ROOT / "roles/ray_tpu/defaults/main.yml").read_text())
 DEFAULTS = {name.removeprefix("ray_tpu_"): value for name, value in ROLE_DEFAULTS.items()} | {

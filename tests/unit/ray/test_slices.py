@@ -4,7 +4,7 @@ import pytest
 from tpu_hosts import ID, NAME, TOPOLOGY
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
-from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.ray_play import (
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.play import (
     Play,
     Verdict,
     check_heads,

@@ -1,0 +1,33 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""A module cannot print while it runs, so it appends each pool's state to a file that its action plugin shows."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from ..._core.durations import format_duration
+
+PROGRESS_FILE = "_FLEXSTART_PROGRESS_FILE"  # The environment variable that names the file.
+_SHOWN = 5
+
+
+def note(pool: str, state: str = "") -> None:
+    """Record what a pool is waiting for; nothing means that it is done. On another host there is no such file."""
+    if path := os.environ.get(PROGRESS_FILE):
+        with (
+            contextlib.suppress(OSError),
+            open(os.open(path, os.O_WRONLY | os.O_APPEND), "w", encoding="utf-8") as file,
+        ):
+            file.write(f"{pool}\t{' '.join(state.split())}\n")
+
+
+def summary(lines: Iterable[str], seconds: float) -> list[str]:
+    """The latest state of the pools that are not done."""
+    states = dict(line.rstrip("\n").split("\t", 1) for line in lines if line.endswith("\n"))
+    waiting = [f"{pool}: {state}, {format_duration(seconds)} so far" for pool, state in states.items() if state]
+    if len(waiting) > _SHOWN:
+        return [*waiting[:_SHOWN], f"and {len(waiting) - _SHOWN} more pools; {len(states) - len(waiting)} done"]
+    return waiting

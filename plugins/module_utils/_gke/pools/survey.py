@@ -1,0 +1,98 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reading a cluster. Its pools come in one call; the rest is listed once, and only when a plan asks for it."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from ..._compute.policies import Policy, from_resource, list_policies, read_policy
+from ..._core.errors import InputError
+from ..._core.names import region_of
+from ..._gcp.client import Client, Json
+from .resource import policy_of, read_settings
+from .settings import Settings
+from .wanted import ClusterId
+
+
+def instance_groups(pool: Json) -> list[tuple[str, str]]:
+    """The zone and name of each group that holds the pool's nodes."""
+    matches = (re.search(r"/zones/([^/]+)/[^/]+/([^/]+)$", url) for url in pool.get("instanceGroupUrls", ()))
+    return [(match[1], match[2]) for match in matches if match]
+
+
+class Survey:
+    def __init__(self, client: Client, cluster: ClusterId, *, may_be_missing: bool = False) -> None:
+        self.cluster = cluster
+        self.project = client.project
+        self.region = region_of(cluster.location)
+        self._compute, self._container = client.api("compute"), client.api("container")
+        self._groups_by_zone: dict[str, dict[str, Json]] = {}
+        found = self._container.get(
+            "projects.locations.clusters.get", name=cluster.path(self.project), action=f"read the {cluster}"
+        )
+        if found is None and not may_be_missing:
+            raise InputError(
+                f"There is no {cluster} in project {self.project}. Create it first, or correct cluster, project "
+                "and location. location is the cluster's own region or zone; the TPUs' zone goes in zone."
+            )
+        self.exists = found is not None
+        found = found or {}
+        self.pools: dict[str, Json] = {pool["name"]: pool for pool in found.get("nodePools", ())}
+        self.version: str = found.get("currentMasterVersion", "")
+        self.autopilot: bool = found.get("autopilot", {}).get("enabled", False)
+
+    def settings(self, pool: Json) -> Settings:
+        name = policy_of(pool)
+        # Whatever the policy's status: a pool must stay readable and removable.
+        policy = self._policies.get(name) if name and not pool["placementPolicy"].get("tpuTopology") else None
+        size = None
+        if not pool.get("autoscaling", {}).get("enabled"):
+            # A pool that never came up has only the size that it was asked for.
+            unbuilt = pool.get("initialNodeCount", 0) if pool.get("status") in ("PROVISIONING", "ERROR") else 0
+            size = -(-self.nodes(pool) // (len(pool.get("locations", ())) or 1)) or unbuilt
+        return read_settings(pool, from_resource(policy).accelerator_topology if policy else None, size)
+
+    def policy(self, name: str) -> Policy | None:
+        resource = self._policies.get(name)
+        if resource and resource.get("status", "READY") != "READY":
+            return read_policy(self._compute, self.region, name)
+        return from_resource(resource) if resource else None
+
+    def nodes(self, pool: Json) -> int:
+        """How many nodes the pool has or is waiting for, in all zones."""
+        return sum(group.get("targetSize", 0) for group in self._groups(pool))
+
+    def running_nodes(self, pool: Json) -> int:
+        return sum(group.get("currentActions", {}).get("none", 0) for group in self._groups(pool))
+
+    def operations(self, pool: Json) -> list[Json]:
+        """The unfinished operations on the pool. Their links may name the project by number."""
+        tail = f"/{self.cluster.location}/clusters/{self.cluster.name}/nodePools/{pool['name']}"
+        return [operation for operation in self._running if operation.get("targetLink", "").endswith(tail)]
+
+    def use(self, pool: Json) -> str | None:
+        """Why the pool is not idle, or None if it is."""
+        if nodes := self.nodes(pool):
+            return f"it has or is waiting for {nodes} node(s)"
+        if running := self.operations(pool):
+            return f"operation {running[0]['name']} ({running[0].get('operationType')}) is running on it"
+        return None
+
+    def _groups(self, pool: Json) -> list[Json]:
+        groups = instance_groups(pool)
+        for zone in {zone for zone, _name in groups} - self._groups_by_zone.keys():
+            listed = self._compute.items("instanceGroupManagers.list", zone=zone)
+            self._groups_by_zone[zone] = {group["name"]: group for group in listed}
+        return [self._groups_by_zone[zone].get(name, {}) for zone, name in groups]
+
+    @cached_property
+    def _policies(self) -> dict[str, Json]:
+        return {policy["name"]: policy for policy in list_policies(self._compute, self.region)}
+
+    @cached_property
+    def _running(self) -> list[Json]:
+        parent = f"projects/{self.project}/locations/{self.cluster.location}"
+        operations = self._container.call("projects.locations.operations.list", parent=parent).get("operations", ())
+        return [operation for operation in operations if operation.get("status") != "DONE"]

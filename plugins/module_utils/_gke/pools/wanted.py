@@ -1,0 +1,118 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What one item of a task asks for, checked as far as is possible without reading the cloud."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..._core.durations import format_duration
+from ..._core.errors import InputError
+from ..._core.names import check_location, check_name, region_of
+from ..._core.plan import refuse_duplicates
+from ..._tpu.shapes import Shape, generation_of, matching_shapes
+from .rules import check_combinations
+from .settings import Settings, parse_settings, whole_number
+
+MAX_SLICES = 1000
+MAX_POOLS = 2000
+MAX_NAME_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class ClusterId:
+    name: str
+    location: str
+
+    def path(self, project: str) -> str:
+        return f"projects/{project}/locations/{self.location}/clusters/{self.name}"
+
+    def __str__(self) -> str:
+        return f"cluster {self.name} in {self.location}"
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    cluster: ClusterId
+    settings: Settings
+    tpu_type: str | None = None
+    slices: int | None = None
+    state: str = "present"
+    disrupt: str = "never"
+    warning: str | None = None
+
+    @property
+    def pool_names(self) -> list[str]:
+        return [self.name] if self.slices is None else [f"{self.name}-{index}" for index in range(self.slices)]
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """The shapes that would do, the default first. Empty if part of the shape is left to an existing pool."""
+        machine_type, topology = self.settings.machine_type, self.settings.topology
+        if self.tpu_type or (machine_type and topology):
+            return matching_shapes(self.tpu_type, machine_type, topology)
+        return []
+
+
+def parse_cluster(options: Mapping[str, Any]) -> ClusterId:
+    return ClusterId(
+        check_name("cluster", options["cluster"], MAX_NAME_LENGTH), check_location("location", options["location"])
+    )
+
+
+def parse_request(options: Mapping[str, Any]) -> Request:
+    slices = options.get("slices")
+    if slices == 0:
+        raise InputError("slices: 0 would leave no pool. To remove them all, use state: absent.")
+    count = None if slices is None else whole_number(1, MAX_SLICES)("slices", slices)
+    suffix = "" if count is None else f"-{count - 1}"
+    # Removal needs only the name, and must work even if the rest is what made the pool fail.
+    described = options if options["state"] == "present" else {}
+    request = Request(
+        name=check_name("name", options["name"], MAX_NAME_LENGTH - len(suffix)),
+        cluster=parse_cluster(options),
+        settings=parse_settings(described),
+        tpu_type=described.get("tpu_type"),
+        slices=count,
+        state=options["state"],
+        disrupt=options["disrupt"],
+        warning=_doubtful_duration(described.get("max_run_duration")),
+    )
+    settings = request.settings
+    if settings.zone and region_of(settings.zone) != region_of(request.cluster.location):
+        raise InputError(
+            f"zone {settings.zone} is not in the region of the cluster's location {request.cluster.location}. "
+            "Use a zone of that region, or a cluster in the TPUs' region."
+        )
+    if settings.machine_type:
+        generation_of(settings.machine_type)
+    _check_any_shape_fits(settings, request.shapes)
+    return request
+
+
+def _doubtful_duration(value: object) -> str | None:
+    if isinstance(value, int) and value < 3600:
+        return (
+            f"max_run_duration: {value} is taken as seconds, so nodes are deleted after {format_duration(value)}. "
+            "YAML reads an unquoted 12:00 as 720. Write it with a unit, such as 12h."
+        )
+    return None
+
+
+def _check_any_shape_fits(settings: Settings, shapes: Sequence[Shape]) -> None:
+    """An existing pool may have any of the shapes. If none fits, the default one's reason is given."""
+    for shape in shapes[1:]:
+        with suppress(InputError):
+            return check_combinations(settings, shape)
+    return check_combinations(settings, shapes[0] if shapes else None)
+
+
+def check_together(requests: Sequence[Request]) -> None:
+    if (total := sum(request.slices or 1 for request in requests)) > MAX_POOLS:
+        raise InputError(f"{total} pools are more than the {MAX_POOLS} of one task. Split the list, or lower slices.")
+    refuse_duplicates("pool", (f"{request.name} of {request.cluster}" for request in requests))
+    refuse_duplicates("pool", (f"{name} of {request.cluster}" for request in requests for name in request.pool_names))

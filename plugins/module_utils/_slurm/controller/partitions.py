@@ -1,0 +1,274 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+"""slurm_flex_partitions, checked and turned into records. Pure: no cloud, no host."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._compute.flex_vm.machines import GROUP_LIMIT, MACHINES, NO_WORKLOAD_POLICY
+from ..._compute.flex_vm.properties import MACHINE_KEYS, Vm, parse_vm
+from ..._compute.flex_vm.startup import check_secret
+from ..._compute.policies import parse_distance
+from ..._core.durations import format_duration, parse_duration
+from ..._core.errors import InputError, one_of
+from ..._core.names import check_name, check_zone, region_of
+from ..._core.plan import refuse_duplicates
+from ..records import MAX_RUN_DURATION, Partition
+from ..values import given_keys, listed, located, mapping, matching, whole_number
+
+KEYS = (
+    "name",
+    "state",
+    "zones",
+    "node_prefix",
+    "max_nodes",
+    "max_nodes_per_job",
+    "max_topology_distance",
+    "max_time",
+    "max_wait",
+    "boot_margin",
+    "slurm_options",
+    "node_options",
+    *MACHINE_KEYS,
+)
+STATES = ("present", "absent")
+MAX_PARTITIONS = 100
+MAX_NODES = 10000
+MAX_NAME_LENGTH = 30
+# Slurm keeps this timeout in 16 bits, and the two values above it have other meanings.
+LONGEST_RESUME_TIMEOUT = 65533
+
+# Slurm options that we set ourselves, and what to use instead.
+_OURS = {
+    "partitionname": "Use name.",
+    "nodes": "Use max_nodes.",
+    "nodename": "Use node_prefix.",
+    "maxnodes": "Use max_nodes_per_job.",
+    "maxtime": "Use max_time.",
+    **dict.fromkeys(("oversubscribe", "shared", "powerdownonidle"), "Each job gets VMs of its own."),
+    **dict.fromkeys(("nodeaddr", "nodehostname"), "A VM reports its address when it joins."),
+}
+_LAYOUT = ("cpus", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore")
+
+
+@dataclass(frozen=True)
+class WantedPartition:
+    name: str
+    # None for `state: absent`. Its nodes and zones are empty: they depend on the cluster and the project.
+    record: Partition | None = None
+    vms: tuple[tuple[str, Vm], ...] = ()  # by zone, in order of preference
+    needs_policy: bool = False
+    distance: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def parse_partitions(options: Mapping[str, Any]) -> list[WantedPartition]:
+    """`options` holds the role's `partitions`, `partition_defaults`, `mount_defaults` and `state`."""
+    items = options.get("partitions") or []
+    if not isinstance(items, (list, tuple)) or len(items) > MAX_PARTITIONS:
+        raise InputError(f"slurm_flex_partitions must be a list of at most {MAX_PARTITIONS} partitions.")
+    defaults = given_keys("slurm_flex_partition_defaults", options.get("partition_defaults"), KEYS)
+    remove_all = one_of("slurm_flex_state", options.get("state") or "present", STATES) == "absent"
+    wanted = []
+    for index, item in enumerate(items):
+        name = f" ({item['name']})" if isinstance(item, Mapping) and "name" in item else ""
+        with located(f"slurm_flex_partitions[{index}]{name}"):
+            keys = _with_defaults(given_keys("a partition", item, KEYS), defaults)
+            wanted.append(
+                _partition({**keys, "state": "absent"} if remove_all else keys, options.get("mount_defaults"))
+            )
+    refuse_duplicates("partition", (partition.name for partition in wanted))
+    return wanted
+
+
+def parse_munge_secret(options: Mapping[str, Any]) -> str | None:
+    secret = str(options.get("munge_secret") or "").strip()
+    return check_secret("slurm_flex_munge_secret", secret) if secret else None
+
+
+def _with_defaults(keys: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**defaults, **keys}
+    for option in ("slurm_options", "node_options"):
+        merged[option] = overridden(mapping(option, defaults.get(option)), mapping(option, keys.get(option)))
+    return merged
+
+
+def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Slurm ignores the case of keys."""
+    changed = {key.lower() for key in changes}
+    return {**{key: value for key, value in options.items() if key.lower() not in changed}, **changes}
+
+
+def _partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartition:
+    if "name" not in keys:
+        raise InputError("name must be set.")
+    name = check_name("name", keys["name"], MAX_NAME_LENGTH)
+    if name == "default":
+        raise InputError("name: Slurm reserves the word default. Choose another name.")
+    if one_of("state", keys.get("state", "present"), STATES) == "absent":
+        return WantedPartition(name)
+    if missing := [key for key in ("machine_type", "image", "zones", "max_nodes") if keys.get(key) in (None, [])]:
+        raise InputError(f"{' and '.join(missing)} must be set.")
+
+    vms = _vms(keys, mount_defaults)
+    vm = vms[0][1]
+    node_options = _node_options(vm.machine_type, keys["node_options"])
+    distance = parse_distance(keys["max_topology_distance"]) if "max_topology_distance" in keys else None
+    max_nodes = whole_number("max_nodes", keys["max_nodes"], 1, MAX_NODES)
+    record = _timed_record(name, keys, vm.max_run_duration)
+    options = {
+        "MaxNodes": str(_job_size(keys, vm.machine_type, distance, max_nodes)),
+        "MaxTime": str(_max_minutes(keys, record)),
+        "OverSubscribe": "EXCLUSIVE",
+        "State": "UP",
+        "ResumeTimeout": str(LONGEST_RESUME_TIMEOUT),
+        "SuspendTime": "60",
+        "SuspendTimeout": "120",
+    }
+    slurm_options = _slurm_options("slurm_options", keys["slurm_options"])
+    for key, value in slurm_options.items():
+        if key.lower() == "suspendtime":  # INFINITE or -1 would leave power saving off, so that no node ever starts
+            whole_number(f"slurm_options: {key} (in seconds)", value, 0, MAX_RUN_DURATION)
+    settings = {
+        "machine_type": vm.machine_type,
+        "max_nodes": max_nodes,
+        "node_prefix": check_name("node_prefix", keys["node_prefix"], 50) if "node_prefix" in keys else None,
+        "node_options": node_options,
+        "slurm_options": overridden(options, slurm_options),
+    }
+    warnings = _check_resume_timeout(slurm_options, record, len(vms))
+    needs_policy = vm.machine_type in MACHINES or distance is not None
+    return WantedPartition(name, replace(record, settings=settings), vms, needs_policy, distance, warnings)
+
+
+def _vms(keys: Mapping[str, Any], mount_defaults: object) -> tuple[tuple[str, Vm], ...]:
+    vms = []
+    for item in listed(keys["zones"]):
+        item = item if isinstance(item, Mapping) else {"zone": item}
+        own = given_keys("a zone", item, ("zone", "subnetwork", "additional_networks"))
+        zone = check_zone("zones", own.get("zone"))
+        vms.append((zone, parse_vm({**keys, **own}, region_of(zone), mount_defaults, require_unit=True)))
+    refuse_duplicates("zone", (zone for zone, _vm in vms))
+    zone_of: dict[tuple[str, str | None], str] = {}
+    for zone, vm in vms:
+        for subnetwork in vm.rdma_subnetworks:
+            if (other := zone_of.setdefault((vm.region, subnetwork), zone)) != zone:
+                raise InputError(
+                    f"The RDMA subnetwork {subnetwork} is given for {other} and {zone}, but an RDMA network belongs "
+                    "to one zone. Write each item of zones as {zone: ..., additional_networks: [...]}."
+                )
+    return tuple(vms)
+
+
+def _slurm_options(option: str, given: Mapping[str, Any]) -> dict[str, str]:
+    """Values as slurm.conf text. None of them can start another option, line or comment."""
+    options = {}
+    for key, value in given.items():
+        key = matching(option, key, r"[A-Za-z][A-Za-z0-9_]*", "the name of a slurm.conf option")
+        if key.lower() in _OURS or (option, key.lower()) == ("node_options", "state"):
+            raise InputError(f"{option}: the role sets {key}. {_OURS.get(key.lower(), 'Leave it out.')}")
+        if key.lower() == "defaulttime" and not isinstance(value, str):
+            raise InputError(f'{option}: quote {key}, as in "12:00:00". Without quotes, YAML reads that as 43200.')
+        if value is None:
+            continue
+        if isinstance(value, bool):
+            value = "YES" if value else "NO"
+        text = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value).strip()
+        if isinstance(value, Mapping) or not text.isprintable() or re.search(r'["#\\]', text):
+            raise InputError(f'{option}: {key} must be one line of text without ", # or \\, not {value!r}.')
+        options[key] = text
+    refuse_duplicates(f"key of {option}", (key.lower() for key in options))
+    return options
+
+
+def _node_options(machine_type: str, given: Mapping[str, Any]) -> dict[str, str]:
+    options = _slurm_options("node_options", given)
+    keys = {key.lower() for key in options}
+    if machine_type not in MACHINES:
+        if not {"cpus", "realmemory"} <= keys:
+            raise InputError(
+                f"machine_type: {machine_type!r} is not one of {', '.join(MACHINES)}. For any other type, give its "
+                "figures, as in node_options: {CPUs: 96, RealMemory: 370000, Gres: 'gpu:8'}."
+            )
+        return options
+    figures = MACHINES[machine_type].node_options()
+    if keys.intersection(_LAYOUT):  # half of one layout and half of another would not add up
+        figures = {key: value for key, value in figures.items() if key.lower() not in _LAYOUT}
+    return overridden(figures, options)
+
+
+def _job_size(keys: Mapping[str, Any], machine_type: str, distance: str | None, max_nodes: int) -> int:
+    limit, reason = GROUP_LIMIT, "one instance group holds"
+    if distance and machine_type.startswith(NO_WORKLOAD_POLICY):
+        raise InputError(f"max_topology_distance: flex-start VMs of {machine_type} cannot have one. Leave it out.")
+    if distance and machine_type in MACHINES:
+        family = MACHINES[machine_type].family
+        if distance not in family.group_sizes:
+            choices = " or ".join(family.group_sizes)
+            raise InputError(f"max_topology_distance: {family.name} does not offer {distance}. Use {choices}.")
+        limit, reason = family.group_sizes[distance], f"fit in one {family.name} {distance}"
+    if "max_nodes_per_job" not in keys:
+        return min(limit, max_nodes)
+    size = whole_number("max_nodes_per_job", keys["max_nodes_per_job"], 1, MAX_NODES)
+    if size > limit:
+        raise InputError(
+            f"max_nodes_per_job: {size} is more than the {limit} VMs that {reason}. "
+            "Lower it, or widen max_topology_distance."
+        )
+    return min(size, max_nodes)
+
+
+def _duration(keys: Mapping[str, Any], key: str) -> int | None:
+    if key not in keys:
+        return None
+    seconds = parse_duration(key, keys[key], require_unit=True)
+    if seconds < 1:
+        raise InputError(f"{key}: {keys[key]!r} must be more than zero. Leave it out for the default.")
+    return seconds
+
+
+def _timed_record(name: str, keys: Mapping[str, Any], run_duration: int | None) -> Partition:
+    life = run_duration or MAX_RUN_DURATION
+    margin = _duration(keys, "boot_margin") or min(Partition.boot_margin, life // 2)
+    record = Partition(name, "", (), margin, run_duration, _duration(keys, "max_wait"))
+    if record.longest_job < 60:
+        raise InputError(
+            f"boot_margin: {format_duration(margin)} leaves no time for a job on a VM that lives "
+            f"{format_duration(life)}. Lower it, or raise max_run_duration."
+        )
+    return record
+
+
+def _max_minutes(keys: Mapping[str, Any], record: Partition) -> int:
+    longest, seconds = record.longest_job // 60, _duration(keys, "max_time")
+    minutes = longest if seconds is None else -(-seconds // 60)
+    if minutes > longest:
+        raise InputError(
+            f"max_time: a VM would expire under a job of {keys['max_time']}. It lives "
+            f"{format_duration(record.max_run_duration or MAX_RUN_DURATION)}, boot included, so use "
+            f"{format_duration(longest * 60)} or less, or leave max_time out."
+        )
+    return minutes
+
+
+def _check_resume_timeout(options: Mapping[str, str], record: Partition, zones: int) -> tuple[str, ...]:
+    """Slurm gives up on a job's nodes at ResumeTimeout, whatever the request's place in the queue."""
+    given: Sequence[str] = [value for key, value in options.items() if key.lower() == "resumetimeout"]
+    timeout = whole_number("ResumeTimeout", given[0], 1, LONGEST_RESUME_TIMEOUT) if given else LONGEST_RESUME_TIMEOUT
+    if timeout <= record.boot_margin:
+        raise InputError(
+            f"ResumeTimeout: {timeout} s must cover the wait for capacity and a boot_margin of "
+            f"{format_duration(record.boot_margin)}. Leave ResumeTimeout out, and bound the wait with max_wait."
+        )
+    waits = (record.max_wait or 0) * zones
+    if timeout < LONGEST_RESUME_TIMEOUT or waits + record.boot_margin > timeout:
+        return (
+            f"Partition {record.name}: Slurm requeues a job that has waited {format_duration(timeout)} for its nodes "
+            "(ResumeTimeout), whatever max_wait says, and the job then loses its place in Google's queue.",
+        )
+    return ()

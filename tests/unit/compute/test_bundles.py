@@ -1,0 +1,58 @@
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from urllib.parse import urlsplit
+
+import pytest
+from ansible_runs import ROOT
+
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.flex_vm import node
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.flex_vm.startup import secret_url
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError
+from ansible_collections.flexstart.gcp.plugins.module_utils._host.bundle import bundle
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.program import REQUIREMENTS
+
+NOTHING = {"startup_script": "", "mounts": [], "mount_defaults": {}, "munge_secret_url": None, "conf_server": None}
+
+
+def test_the_node_program_runs_on_the_standard_library_alone(tmp_path):
+    (tmp_path / "node.zip").write_bytes(bundle("_compute.flex_vm.node"))
+    (tmp_path / "settings.json").write_text(json.dumps(NOTHING))
+    subprocess.run([sys.executable, "-I", "-S", "node.zip", "settings.json"], cwd=tmp_path, check=True)
+
+
+def test_a_bundle_holds_nothing_of_the_machine_that_made_it_and_leaves_room_in_metadata():
+    content = bundle("_compute.flex_vm.node")
+    entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    assert {(entry.date_time[0], entry.compress_type) for entry in entries} == {(1980, zipfile.ZIP_STORED)}
+    assert len(content) * 1.36 < (256 - 64) * 1024  # the manual promises 64 KiB to the user's script
+
+
+def test_the_controllers_libraries_are_the_collections():
+    assert set(REQUIREMENTS) <= set((ROOT / "requirements.txt").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("script", "mounts_status", "steps"),
+    [("true", 0, ["mount", "slurmd"]), ("exit 3", 0, []), ("#!/bin/sh\ntrue", 1, ["mount"])],
+)
+def test_slurmd_starts_last_and_only_if_all_went_well(tmp_path, monkeypatch, script, mounts_status, steps):
+    done = []
+    monkeypatch.setattr(node, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(node, "mount_all", lambda *_: done.append("mount") or mounts_status)
+    monkeypatch.setattr(node, "_start_slurmd", lambda _: done.append("slurmd"))
+    settings = tmp_path / "settings.json"
+    settings.write_text(json.dumps({**NOTHING, "startup_script": script, "mounts": [{}], "conf_server": "head"}))
+    assert (node.main([str(settings)]), done) == (int("slurmd" not in steps), steps)
+
+
+def test_reading_a_secret(cloud, monkeypatch):
+    assert urlsplit(secret_url("munge", "p", {})).netloc == "secretmanager.googleapis.com"
+    monkeypatch.setattr(node.time, "sleep", lambda _: None)
+    cloud.set_secret("munge", b"\x00\xff" * 512)
+    cloud.fail("versions.access", status=503)
+    assert node.read_secret(secret_url("munge", cloud.project, cloud.endpoints())) == b"\x00\xff" * 512
+    with pytest.raises(FlexstartError, match=r"secrets/missing.*HTTP 404"):
+        node.read_secret(secret_url("missing", cloud.project, cloud.endpoints()))

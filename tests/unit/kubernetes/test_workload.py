@@ -1,0 +1,97 @@
+import kubernetes_validate
+import pytest
+
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
+from ansible_collections.flexstart.gcp.plugins.module_utils._kubernetes.workload import manifests, manifests_by_group
+
+
+def validate(manifest):
+    kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
+
+
+def test_one_pool_gets_a_job_and_its_service(pool):
+    result = pool(tpu_type="v6e-16", taints=[{"key": "team", "value": "vision", "effect": "NO_SCHEDULE"}], check=True)
+    service, job = manifests(result, "train", "registry.example/train:1", "python train.py", "ml")
+    assert (job["spec"]["parallelism"], job["spec"]["completions"], job["spec"]["completionMode"]) == (4, 4, "Indexed")
+    pod = job["spec"]["template"]["spec"]
+    assert pod["subdomain"] == service["metadata"]["name"] == service["spec"]["selector"]["job-name"] == "train"
+    assert pod["nodeSelector"]["cloud.google.com/gke-nodepool"] == "wren"
+    assert [(entry["key"], entry["effect"]) for entry in pod["tolerations"]] == [
+        ("google.com/tpu", "NoSchedule"),
+        ("team", "NoSchedule"),
+    ]
+    assert pod["containers"][0]["command"] == ["/bin/sh", "-c", "python train.py"]
+    assert pod["containers"][0]["resources"] == {"requests": {"google.com/tpu": 4}, "limits": {"google.com/tpu": 4}}
+
+
+def test_several_slices_get_a_job_set_that_selects_each_pool(pool):
+    (job_set,) = manifests(pool(tpu_type="tpu7x-16", slices=2, check=True)["pools"])
+    assert (job_set["kind"], job_set["metadata"]) == ("JobSet", {"name": "wren", "namespace": "default"})
+    pods = [job["template"]["spec"]["template"]["spec"] for job in job_set["spec"]["replicatedJobs"]]
+    assert [pod["nodeSelector"]["cloud.google.com/gke-nodepool"] for pod in pods] == ["wren-0", "wren-1"]
+    assert {"name": "MEGASCALE_SLICE_ID", "value": "1"} in pods[1]["containers"][0]["env"]
+
+
+def test_a_queued_pool_gets_a_queue_unless_one_is_named(pool):
+    pools = pool(tpu_type="v6e-16", queued_provisioning=True, max_run_duration="2h", check=True)["pools"]
+    objects = {manifest["kind"]: manifest for manifest in manifests(pools)}
+    job, queue = objects["Job"], objects["ClusterQueue"]
+    assert job["spec"]["suspend"] is True
+    assert job["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": objects["LocalQueue"]["metadata"]["name"]}
+    assert job["metadata"]["annotations"] == {"provreq.kueue.x-k8s.io/maxRunDurationSeconds": "7200"}
+    assert "cloud.google.com/gke-queued" in [entry["key"] for entry in job["spec"]["template"]["spec"]["tolerations"]]
+    assert objects["ProvisioningRequestConfig"]["spec"]["provisioningClassName"] == "queued-provisioning.gke.io"
+    assert {"name": "google.com/tpu", "nominalQuota": 16} in queue["spec"]["resourceGroups"][0]["flavors"][0][
+        "resources"
+    ]
+    assert [manifest["kind"] for manifest in manifests(pools, queue="ours")] == ["Service", "Job"]
+
+
+@pytest.mark.slow
+def test_the_core_kinds_fit_the_kubernetes_schemas(pool):
+    queued = pool(tpu_type="v6e-16", queued_provisioning=True, max_run_duration="2h", check=True)
+    service, job = manifests(queued, queue="ours")
+    (job_set,) = manifests(pool(tpu_type="tpu7x-16", slices=2, check=True))
+    for manifest in (service, job, {**job, **job_set["spec"]["replicatedJobs"][1]["template"]}):
+        validate(manifest)
+    with pytest.raises(kubernetes_validate.ValidationError):
+        validate({**job, "spec": {**job["spec"], "paralelism": 4}})
+
+
+def test_what_could_never_start_is_refused(pool):
+    queued = pool(tpu_type="v6e-16", slices=2, queued_provisioning=True, check=True)["pools"]
+    mixed = pool(pools=[{"tpu_type": "v6e-16"}, {"name": "lark", "tpu_type": "v6e-32"}], check=True)["pools"]
+    cases = [
+        (queued, {}, "cannot span several pools"),
+        (mixed, {}, "same topology"),
+        (mixed[:1] * 2, {}, "listed twice"),
+        ([{**mixed[0], "status": "ERROR"}], {}, "in ERROR"),
+        ([{**mixed[0], "node_count": 0}], {}, "node_count 0"),
+        ([{**mixed[0], "state": "absent"}], {}, "no pool that is present"),
+        (mixed[0], {"name": "My Job"}, "Kubernetes name"),
+        (mixed[0], {"name": "a" * 56}, "at most 55"),
+        ([{**mixed[0], "name": f"s{index}"} for index in range(9)], {"queue": "ours"}, "at most 8"),
+        (mixed[0], {"command": ["train", "--rate", 0.1]}, "in quotes"),
+        (mixed[0], {"command": [{"echo a": "b"}]}, "in quotes"),
+        ("wren", {}, "must be the pools"),
+    ]
+    for pools, options, words in cases:
+        with pytest.raises(InputError, match=words):
+            manifests(pools, **options)
+    assert list(manifests_by_group(queued + mixed)) == ["wren-0", "wren-1", "wren", "lark"]
+
+
+def test_slices_that_another_tool_made_share_one_workload(cloud, pool):
+    pool(tpu_type="v6e-16", slices=2)
+    cloud.edit("pools", "wren-0", {"config": {"resourceLabels": {"flexstart-group": None}}})
+    pools = pool(slices=2)["pools"]
+    assert [entry["group"] for entry in pools] == [None, "wren"]
+    (job_set,) = manifests_by_group(pools)["wren"]
+    assert len(job_set["spec"]["replicatedJobs"]) == 2
+    assert manifests(pools)[0]["metadata"]["name"] == "wren"
+
+
+def test_one_name_in_two_clusters_gives_two_files(cloud, pool):
+    cloud.add_cluster("other", "us-central1")
+    pools = pool(tpu_type="v6e-16", pools=[{}, {"cluster": "other"}], check=True)["pools"]
+    assert list(manifests_by_group(pools)) == ["wren.sandbox.us-central1", "wren.other.us-central1"]

@@ -1,0 +1,309 @@
+import os
+from dataclasses import replace
+
+import pytest
+from slurm_partitions import A4, H4D
+
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import (
+    DisruptionRefused,
+    FlexstartError,
+    InputError,
+)
+from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import apply_changes, read_text, undo_changes
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import program
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.daemon import Daemon, Job
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.partitions import parse_partitions
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.planner import (
+    conf_server,
+    plan_controller,
+)
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.state import Found, Wanted
+
+SITE = """\
+ClusterName=lab
+SlurmctldHost=head(10.0.0.2)
+SlurmctldParameters=enable_configless
+NodeName=cpu[1-2] CPUs=4
+PartitionName=batch Nodes=cpu[1-2]
+"""
+GPU = {**A4, "node_prefix": "gpu"}
+
+
+class Controller:
+    """A folder of Slurm's files, and the memory of a daemon that has loaded them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.conf = folder / "slurm.conf"
+        self.conf.write_text(SITE)
+        self.state = {"version": (22, 5), "hostname": "head"}
+
+    def found(self):
+        texts = {"slurm_text": read_text(self.conf), "gres_text": read_text(self.folder / "gres.conf")}
+        return Found(Daemon(str(self.conf), "/usr/bin"), **texts, **self.state)
+
+    def plan(self, *items, **options):
+        parsed = parse_partitions({"partitions": list(items)})
+        present, absent = [p.record for p in parsed if p.record], [p.name for p in parsed if not p.record]
+        return plan_controller(Wanted(present, absent, b"", conf=str(self.conf), **options), self.found())
+
+    def apply(self, *items, **options):
+        plan = self.plan(*items, **options)
+        apply_changes(plan.slurm_changes)
+        nodes = set(plan.rendered.each_node())
+        self.state.update(config=plan.config, records=plan.records, loaded=plan.rendered, nodes=nodes)
+        return plan
+
+    def add(self, lines):
+        self.conf.write_text(self.conf.read_text() + lines)
+
+
+@pytest.fixture
+def controller(tmp_path):
+    return Controller(tmp_path)
+
+
+@pytest.mark.parametrize("version", [(22, 5), (23, 2), (23, 11), (24, 5), (24, 11), (25, 5)])
+def test_each_version_gets_only_what_it_knows_and_needs(controller, version):
+    controller.state["version"] = version
+    text = controller.plan(GPU).rendered.slurm_text()
+    assert ("PowerDownOnIdle=YES" in text) == (version >= (23, 2))
+    assert ("EpilogSlurmctld=" in text) == ("PrivateData=cloud" in text) == (version < (23, 2))
+    assert ("\nSuspendTimeout=13107\n" in text) == (version < (23, 2))  # else srun gives up after 450 s
+    assert ("cloud_reg_addrs" in text) == ("TreeWidth=65533" in text) == (version < (23, 11))
+    assert "PartitionName=a4 Nodes=gpu-[0-3] MaxNodes=4 MaxTime=10063 OverSubscribe=EXCLUSIVE" in text
+
+
+def test_lists_merge_with_the_sites_however_it_writes_them(controller):
+    (controller.folder / "lab-extra.conf").write_text("privatedata = jobs,\\\nusers # ,nodes\r\nGresTypes=mps,GPU\n")
+    controller.add('include %c-extra.conf\nSlurmctldParameters="cloud_dns,enable_configless" TreeWidth=16\n')
+    settings = controller.plan(GPU).rendered.settings
+    assert settings["PrivateData"] == "jobs,users,cloud"
+    assert settings["SlurmctldParameters"] == "cloud_dns,enable_configless,idle_on_node_suspend"
+    assert not {"GresTypes", "TreeWidth"} & settings.keys()
+
+
+def test_the_sites_programs_and_rates_are_kept(controller):
+    controller.add("ResumeProgram=/site/up\nSuspendProgram=/site/down\nEpilogSlurmctld=/site/end\nSuspendTime=300\n")
+    controller.apply(GPU)
+    plan = controller.plan(GPU)
+    assert plan.config.site_programs == {"resume": "/site/up", "suspend": "/site/down", "epilog": "/site/end"}
+    assert not {"ResumeRate", "SuspendTimeout"} & plan.rendered.settings.keys()
+
+
+@pytest.mark.parametrize(
+    ("gres", "lines"),
+    [
+        ("gpu:8", ["Name=gpu File=/dev/nvidia[0-7]"]),
+        ("gpu", ["Name=gpu File=/dev/nvidia0"]),
+        ("gpu:a:1,gpu:1g.5gb:2", ["Name=gpu Type=a File=/dev/nvidia0", "Name=gpu Type=1g.5gb File=/dev/nvidia[1-2]"]),
+        ("", []),
+    ],
+)
+def test_gres(controller, gres, lines):
+    plan = controller.plan({**GPU, "node_options": {"Gres": gres}})
+    assert plan.rendered.gres == [f"NodeName=gpu-[0-3] AutoDetect=off {line}" for line in lines]
+
+
+def test_the_sites_default_gpus_do_not_reach_cpu_nodes(controller):
+    controller.add("NodeName=DEFAULT Gres=gpu:4\n")
+    assert 'Gres=""' in controller.plan(H4D).rendered.slurm_text()
+
+
+def test_a_value_with_spaces_stays_one_value(controller):
+    plan = controller.plan({**GPU, "slurm_options": {"AllowGroups": "a Nodes=ALL"}})
+    assert 'AllowGroups="a Nodes=ALL"' in plan.rendered.slurm_text()
+
+
+def test_adding_and_removing_keeps_the_sites_bytes_mode_and_link(controller):
+    original = b"# caf\xe9\r\n" + SITE.replace("\n", "\r\n").encode()
+    real = controller.folder / "real.conf"
+    real.write_bytes(original)
+    real.chmod(0o640)
+    controller.conf.unlink()
+    controller.conf.symlink_to(real)
+    controller.apply(GPU)
+    assert real.read_bytes() == original + b"Include flexstart.conf\n"
+    assert (controller.plan(GPU).slurm_changes, controller.plan(GPU).reload) == ([], None)
+    assert controller.apply({**GPU, "state": "absent"}).reload == "restart"
+    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (original, 0o640)
+    assert controller.conf.is_symlink() and len(list(controller.folder.iterdir())) == 2
+
+
+def test_undo(controller):
+    controller.conf.write_text(SITE.rstrip())
+    changes = controller.apply(GPU).slurm_changes
+    assert controller.conf.read_text() == SITE + "Include flexstart.conf\n"
+    undo_changes(changes)
+    assert [path.read_text() for path in controller.folder.iterdir()] == [SITE.rstrip()]
+
+
+def test_a_setting_added_below_our_line_is_merged_again(controller):
+    controller.apply(GPU)
+    controller.add("NodeName=cpu3\n")
+    assert not controller.plan(GPU).slurm_changes
+    controller.add("SchedulerParameters=bf_continue\n")
+    with pytest.raises(InputError, match=r"sets SchedulerParameters after.*Move that line"):
+        controller.plan(GPU, manage_include=False)
+    assert controller.apply(GPU).rendered.settings["SchedulerParameters"].startswith("bf_continue,")
+    assert controller.conf.read_text().endswith("bf_continue\nInclude flexstart.conf\n")
+
+
+def test_a_file_that_the_site_still_includes_is_emptied_and_not_deleted(controller):
+    controller.apply(H4D)
+    plan = controller.apply({**H4D, "state": "absent"}, manage_include=False)
+    assert "Remove its Include line" in plan.warnings[0] and plan.reload == "restart"
+    assert all(line.startswith("#") for line in (controller.folder / "flexstart.conf").read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("version", "change", "reload"),
+    [
+        ((22, 5), {"max_time": "1h"}, "reconfigure"),
+        ((22, 5), {"labels": {"a": "b"}}, None),
+        ((22, 5), {"max_nodes": 8}, "restart"),
+        ((24, 5), {"max_nodes": 8}, "restart"),
+        ((24, 11), {"max_nodes": 8}, "reconfigure"),
+        ((25, 5), {"max_nodes": 2}, "restart"),
+    ],
+)
+def test_restart_or_reconfigure(controller, version, change, reload):
+    controller.state["version"] = version
+    assert controller.apply(GPU).reload == "restart"
+    assert controller.plan({**GPU, **change}).reload == reload
+
+
+def test_a_restart_that_is_not_allowed(controller):
+    with pytest.raises(DisruptionRefused, match=r"22\.05 needs a restart.*slurm_flex_allow_restart"):
+        controller.plan(GPU, allow_restart=False)
+
+
+@pytest.mark.parametrize("change", [{"max_nodes": 8}, {"state": "absent"}])
+def test_a_run_that_died_before_the_restart_is_finished(controller, change):
+    controller.apply(GPU)
+    plan = controller.plan({**GPU, **change})
+    apply_changes(plan.slurm_changes)
+    controller.state["records"] = plan.records
+    assert controller.plan({**GPU, **change}).reload == "restart"
+
+
+@pytest.mark.parametrize(
+    ("change", "cancelled"),
+    [
+        ({"state": "absent"}, ["1", "2"]),
+        ({"max_nodes": 3}, ["1"]),
+        ({"machine_type": "a3-ultragpu-8g"}, ["1"]),
+        ({"node_prefix": "new"}, ["1"]),
+        ({"max_nodes": 8, "image": "newer", "node_options": {"Features": "b200"}}, []),
+    ],
+)
+def test_jobs_in_the_way(controller, change, cancelled):
+    controller.apply(GPU)
+    controller.state["jobs"] = [Job("1", ("a4",), ("gpu-3",)), Job("2", ("a4",), ()), Job("3", ("batch",), ("cpu1",))]
+    assert controller.plan({**GPU, **change}, disrupt="always").cancel == cancelled
+    for disrupt in ("never", "if_idle") if cancelled else ():
+        with pytest.raises(DisruptionRefused, match=f"end these jobs: {', '.join(cancelled)}. slurm_flex_disrupt"):
+            controller.plan({**GPU, **change}, disrupt=disrupt)
+
+
+def test_a_lost_record_does_not_end_its_jobs_and_the_sites_partitions_are_never_ours(controller):
+    controller.apply(GPU)
+    controller.state.update(records={}, jobs=[Job("1", ("a4",), ("gpu-0",)), Job("3", ("batch",), ("cpu1",))])
+    with pytest.raises(DisruptionRefused, match="nodes of partition a4 would be removed"):
+        controller.plan(H4D)
+    assert controller.plan(GPU, {"name": "batch", "state": "absent"}, disrupt="always").cancel == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("PartitionName=a4 Nodes=cpu1", "already has a partition a4"),
+        ("NodeName=gpu-[2-9]", r"already has the nodes gpu-\[2-3\]"),
+        ("PartitionName=every Nodes=ALL", "every has Nodes=ALL"),
+        ("SuspendTime=600", "SuspendTime but no SuspendProgram"),
+        ("NodeFeaturesPlugins=node_features/helpers", "NodeFeaturesPlugins but no ResumeProgram"),
+        ("SlurmctldParameters=", r"cpu\[1-2\] would not get the new configuration"),
+        ("SlurmctldHost=standby", "head, standby, and this play does not"),
+    ],
+)
+def test_sites_that_would_be_harmed_are_told_first(controller, lines, words):
+    controller.add(lines + "\n")
+    with pytest.raises(InputError, match=words):
+        controller.plan(GPU)
+
+
+def test_a_site_that_distributes_its_files_goes_ahead(controller):
+    controller.add("SlurmctldParameters=\nSlurmctldHost=standby\nSlurmctldPort=7000-7002\n")
+    assert controller.plan(GPU, conf_distributed=True).reload == "restart"
+    assert conf_server(controller.found().site()) == "10.0.0.2:7000,standby:7000"
+
+
+@pytest.mark.parametrize(
+    ("controllers", "words"),
+    [
+        ("SlurmctldHost=one\nSlurmctldHost=two", r"head, is not among the controllers in slurm.conf \(one, two\)"),
+        ("SlurmctldHost=head,standby(10.0.0.9)", "leaves failover to another program"),
+    ],
+)
+def test_controllers_that_could_not_tell_who_is_in_control(controller, controllers, words):
+    controller.conf.write_text(SITE.replace("SlurmctldHost=head(10.0.0.2)", controllers))
+    with pytest.raises(InputError, match=words):
+        controller.plan(GPU, conf_distributed=True)
+
+
+@pytest.mark.parametrize(("hostname", "is_primary"), [("head", True), ("standby", False)])
+def test_a_controller_knows_itself_by_its_short_name(controller, hostname, is_primary):
+    controller.add("SlurmctldHost=standby.example.org(10.0.0.3)\n")
+    controller.state["hostname"] = hostname
+    assert controller.found().is_primary == is_primary
+    assert controller.plan(GPU, hosts_in_play=2).reload == "restart"
+
+
+def test_a_link_to_what_is_no_file_is_never_written_through(controller):
+    os.mkfifo(controller.folder / "null")
+    (controller.folder / "flexstart.conf").symlink_to(controller.folder / "null")
+    with pytest.raises(FlexstartError, match="not a regular file"):
+        controller.plan(GPU)
+
+
+def test_a_task_of_an_array_is_cancelled_alone(monkeypatch):
+    rows = "7|7_3|RUNNING|a4|gpu-0\n9|9_[2,4,...]|PENDING|a4|\n"
+    monkeypatch.setattr(Daemon, "_run", lambda *_: rows)
+    assert Daemon("", "").jobs() == [Job("7_3", ("a4",), ("gpu-0",)), Job("9", ("a4",), ())]
+
+
+def test_gres_conf_with_gpus_for_all_nodes(controller):
+    (controller.folder / "gres.conf").write_text("Name=gpu File=/dev/nvidia0\n")
+    with pytest.raises(InputError, match="Name=gpu line for all nodes"):
+        controller.plan(GPU)
+
+
+def test_two_clusters_of_one_name_share_no_id_and_no_node_name(controller):
+    first = controller.plan(A4)
+    controller.conf.write_text(SITE.replace("head", "head2"))
+    second = controller.apply(A4)
+    assert first.config.cluster_id != second.config.cluster_id
+    assert not first.rendered.each_node().keys() & second.rendered.each_node().keys()
+    with pytest.raises(InputError, match=f"slurm_flex_cluster_id: '{second.config.cluster_id}'"):
+        controller.plan(A4, cluster_id="other")
+
+
+def test_a_closed_partition_is_no_quiet_ok(controller):
+    controller.apply(GPU)
+    controller.state["partition_states"] = {"a4": "inact"}
+    assert "PartitionName=a4 State=UP" in controller.plan(GPU).warnings[0]
+
+
+@pytest.mark.parametrize(("ending", "failed"), [(("failed", "exit-code"), True), (("inactive", "success"), False)])
+def test_a_step_under_way_does_not_hide_that_steps_fail(monkeypatch, ending, failed):
+    states = iter([("activating", "success"), ending])
+    monkeypatch.setattr(
+        program, "unit_state", lambda _: dict(zip(("ActiveState", "Result"), next(states), strict=True))
+    )
+    assert program.last_step_failed() == failed
+
+
+def test_a_controller_that_no_vm_can_reach(controller):
+    found = replace(controller.found(), slurm_text="ControlMachine=head\nControlAddr=127.0.0.1\n")
+    with pytest.raises(InputError, match="which a VM cannot reach"):
+        conf_server(found.site())
