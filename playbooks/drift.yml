@@ -7,7 +7,8 @@
   ignore_unreachable: true
   tasks:
     - name: Compare everything with the inventory
-      ansible.builtin.import_role: {name: flexstart.gcp._ops, tasks_from: read}
+      # The link in a clone's root has no tasks folder beside it.
+      ansible.builtin.import_tasks: "{{ (playbook_dir ~ '/drift.yml') | realpath | dirname }}/tasks/status.yml"
       vars:
-        _ops_stat: flexstart_drift
-        _ops_may_fail: true
+        _report_artifact: flexstart_drift
+        _report_may_fail: true

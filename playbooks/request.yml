@@ -8,4 +8,4 @@
   gather_facts: false
   tasks:
     - name: Apply the request
-      ansible.builtin.import_role: {name: flexstart.gcp._ops, tasks_from: request}
+      ansible.builtin.import_role: {name: flexstart.gcp.gke_tpu, tasks_from: request}

@@ -10,7 +10,8 @@
   ignore_unreachable: true
   tasks:
     - name: List, then remove
-      ansible.builtin.import_role: {name: flexstart.gcp._ops, tasks_from: teardown}
+      # The link in a clone's root has no tasks folder beside it.
+      ansible.builtin.import_tasks: "{{ (playbook_dir ~ '/teardown.yml') | realpath | dirname }}/tasks/teardown.yml"
       vars:
-        _ops_stat: flexstart_teardown
-        _ops_may_fail: true
+        _report_artifact: flexstart_teardown
+        _report_may_fail: true

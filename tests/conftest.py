@@ -6,6 +6,7 @@ import ansible_runs
 import pytest
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp import client as client_module
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import list_apis
 
 CLOSED_PORT = "127.0.0.1:9"
 
@@ -19,8 +20,8 @@ os.environ.update(
     GCE_METADATA_IP=CLOSED_PORT,
     CLOUDSDK_CONFIG=os.devnull,
 )
-for api in ("COMPUTE", "CONTAINER", "IAMCREDENTIALS", "SECRETMANAGER", "TPU"):
-    os.environ[f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api}"] = f"http://{CLOSED_PORT}/"
+for api in list_apis():
+    os.environ[f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api.upper()}"] = f"http://{CLOSED_PORT}/"
 
 
 @pytest.fixture

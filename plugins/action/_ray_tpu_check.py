@@ -7,11 +7,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import FlexstartError
+from ..module_utils._core.values import parse_boolean
 from ..module_utils._ray.play import Play, check_heads, check_slices, head_changes, token_sources
 from ..module_utils._ray.settings import parse_settings
 
@@ -28,7 +28,8 @@ class ActionModule(ActionBase):
                 return {"changed": False}
             play = _play(args["variables"], task_vars or {})
             check_heads(play)
-            ask = _check_slices(play, args.get("answers")) if boolean(args["variables"]["check_slices"]) else []
+            checks_slices = parse_boolean("ray_tpu_check_slices", args["variables"]["check_slices"])
+            ask = _check_slices(play, args.get("answers")) if checks_slices else []
             return {"changed": False, "ask": ask, "head_changes": head_changes(play), "heads": token_sources(play)}
         except FlexstartError as error:
             return {"failed": True, "changed": False, "msg": error.msg}

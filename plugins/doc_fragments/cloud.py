@@ -38,8 +38,8 @@ options:
     type: str
   api_endpoints:
     description:
-      - Other URLs for the APIs C(compute), C(container), C(iamcredentials), C(secretmanager) and C(tpu), in gcloud's
-        forms, which are C(https://HOST/compute/v1/) for C(compute) and C(https://HOST/) for the rest.
+      - Other URLs for Google's APIs, by name, such as C(compute) or C(container). They take gcloud's forms, which are
+        C(https://HOST/compute/v1/) for C(compute) and C(https://HOST/) for most others.
       - Each defaults to C(CLOUDSDK_API_ENDPOINT_OVERRIDES_<API>).
     type: dict
   timeout:

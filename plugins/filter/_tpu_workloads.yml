@@ -4,20 +4,9 @@ DOCUMENTATION:
   short_description: Private to the gke_tpu role
   version_added: 0.1.0
   author: The flexstart.gcp maintainers (!UNKNOWN)
-  description:
-    - Applies P(flexstart.gcp.tpu_workload#filter) to each group of slices, passing on its keyword arguments.
-      It may change in any release.
+  description: Applies P(flexstart.gcp.tpu_workload#filter) to each group of slices. It may change or go in any release.
   options:
-    _input:
-      description: Returned pools.
-      type: list
-      elements: dict
-      required: true
-
-EXAMPLES: |
-  workloads: "{{ gke_tpu_result.pools | flexstart.gcp._tpu_workloads(namespace='ml') }}"
-
+    _input: {description: Returned pools., type: raw, required: true}
+EXAMPLES: "# None: only the collection's roles use this filter."
 RETURN:
-  _value:
-    description: Lists of Kubernetes objects, by file name.
-    type: dict
+  _value: {description: Kubernetes objects by file name., type: raw}

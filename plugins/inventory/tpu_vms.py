@@ -78,8 +78,9 @@ from typing import Any
 from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 
-from ..module_utils._core.errors import FlexstartError, InputError, nearest, one_of
-from ..module_utils._core.names import check_zone, content_hash
+from ..module_utils._core.errors import FlexstartError
+from ..module_utils._core.names import content_hash, parse_zone
+from ..module_utils._core.values import parse_choice, refuse_unknown, split_list
 from ..module_utils._gcp.client import Client, Json
 from ..module_utils._gcp.settings import resolve_settings
 from ..module_utils._module import CLOUD_OPTIONS
@@ -98,7 +99,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         super().parse(inventory, loader, path, cache)
         try:
             self._refuse_unknown(self._read_config_data(path))
-            states = [one_of("states", state, STATES) for state in self._option("states")]
+            states = [parse_choice("states", state, STATES) for state in self._option("states")]
             workers = select_workers(self._workers(path, may_read_cache=cache), states, self.get_option("query"))
         except FlexstartError as error:
             raise AnsibleParserError(error.msg) from None
@@ -108,17 +109,14 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
 
     def _refuse_unknown(self, config: Mapping[str, Any]) -> None:
         """A misspelt filter would list more hosts than were meant."""
-        known = self.get_options()
-        for name in config.keys() - known.keys():
-            hint = "".join(f" Did you mean {match}?" for match in nearest(str(name), known))
-            raise InputError(f"{name} is not an option of {self.NAME}.{hint}")
+        refuse_unknown(f"an option of {self.NAME}", config, self.get_options())
 
     def _option(self, name: str) -> Any:
         """Templated, so that a credential can come from a lookup."""
         return self.templar.template(self.get_option(name))
 
     def _workers(self, path: str, may_read_cache: bool) -> list[Json]:
-        zones = sorted({check_zone("zones", zone) for zone in self._option("zones") or ()})
+        zones = sorted({parse_zone("zones", zone) for zone in split_list(self._option("zones"))})
         settings = resolve_settings({name: self._option(name) for name in CLOUD_OPTIONS}, os.environ)
         if not self.get_option("cache"):
             return list_workers(Client(settings), zones)

@@ -18,15 +18,15 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.errors import UnsupportedError
 
-from ._core.errors import FlexstartError, InputError, nearest
+from ._core.converge import Outcome
+from ._core.errors import FlexstartError, InputError, merge_errors
 from ._core.names import is_key_text
-from ._core.plan import Outcome
+from ._core.values import parse_each, refuse_missing, refuse_unknown, without_blanks
 
 Options = Mapping[str, Mapping[str, Any]]
 _Wanted = TypeVar("_Wanted")
 
 MAX_ITEMS = 1000
-_MAX_ERRORS_SHOWN = 10
 _SHORTEST_SECRET = 16
 _SECRET_KEY_FIELDS = ("private_key", "private_key_id", "client_secret", "refresh_token")
 
@@ -93,48 +93,40 @@ class Module:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if isinstance(error, FlexstartError):
             self.ansible.fail_json(msg=error.msg, **error.fields)
+        if isinstance(error, OSError):
+            self.ansible.fail_json(msg=f"Could not read or change this host: {error}")
 
     def wanted(self, parse: Callable[[dict[str, Any]], _Wanted]) -> list[_Wanted]:
         """Each resource of the task, in either form, through `parse`. All mistakes are reported together."""
-        items = self.params[self._list_option] if self._list_option else None
         defaults = {name: self.params[name] for name in self._options}
-        if items is None:
-            return [parse(self._checked(defaults))]
-        if len(items) > MAX_ITEMS:
-            raise InputError(f"{self._list_option}: {len(items)} items are more than the {MAX_ITEMS} of one task.")
-        parsed, mistakes = [], []
-        for index, item in enumerate(items):
-            try:
-                parsed.append(parse(self._checked({**defaults, **_without_blanks(item)})))
-            except InputError as error:
-                label = item.get("name") or item.get("path")
-                mistakes.append(f"{self._list_option}[{index}]{f' ({label})' if label else ''}: {error.msg}")
-        if mistakes:
-            raise InputError(_joined(mistakes))
-        return parsed
+        if not self._list_option or self.params[self._list_option] is None:
+            return [parse(check_options(self._options, defaults, self._required))]
+
+        def parse_item(item: Mapping[str, Any]) -> _Wanted:
+            for name in sorted(without_blanks(item).keys() & self._task_options.keys()):
+                raise InputError(f"{name} applies to the whole task. Put it beside {self._list_option}.")
+            return parse(check_options(self._options, {**defaults, **without_blanks(item)}, self._required))
+
+        return parse_each(self._list_option, self.params[self._list_option], parse_item, MAX_ITEMS)
 
     def report(self, outcomes: Sequence[Outcome], key: str | None = None, **extra: Any) -> NoReturn:
         """End the task. Results go in a list named `key`, by default the list option's name."""
         for warning in dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings):
             self.ansible.warn(warning)
         result = {"changed": any(outcome.actions for outcome in outcomes), **extra}
+        result["_outcomes"] = [_for_reports(outcome) for outcome in outcomes]
         if name := key or self._list_option:
             result[name] = [_item_result(outcome) for outcome in outcomes]
         if self.ansible._diff:
-            result["diff"] = [_diff(outcome) for outcome in outcomes if outcome.actions]
+            result["diff"] = [diff for outcome in outcomes if outcome.actions for diff in outcome.diffs]
         if errors := [outcome.error for outcome in outcomes if outcome.error]:
-            self.ansible.fail_json(**{**errors[0].fields, **result, "msg": _joined([error.msg for error in errors])})
+            self.ansible.fail_json(**{**errors[0].fields, **result, "msg": merge_errors(errors)})
         self.exit(**result)
 
     def exit(self, **result: Any) -> NoReturn:
         """End a task that has no outcomes, such as a read-only one."""
         self.ansible.exit_json(**{"changed": False, **result})
         raise AssertionError("exit_json returned")
-
-    def _checked(self, item: dict[str, Any]) -> dict[str, Any]:
-        if misplaced := sorted(item.keys() & self._task_options.keys()):
-            raise InputError(f"{misplaced[0]} applies to the whole task. Put it beside {self._list_option}.")
-        return check_options(self._options, item, self._required)
 
     def _mask_only_secrets(self) -> None:
         """Ansible masks every value of a key given as a dict, the project id too, and nothing from the environment."""
@@ -152,26 +144,14 @@ class Module:
 
 def check_options(options: Options, item: Mapping[str, Any], required: Sequence[str] = ()) -> dict[str, Any]:
     """`item` converted and defaulted by an argument spec. Null and blank values count as left out."""
-    given = _without_blanks(item)
-    for name in given:
-        if name not in options and not any(name in spec.get("aliases", ()) for spec in options.values()):
-            hint = "".join(f" Did you mean {match}?" for match in nearest(str(name), options))
-            raise InputError(f"{name} is not an option.{hint} The options are {', '.join(sorted(options))}.")
+    given = without_blanks(item)
+    refuse_unknown("an option", given, options)
     result = ArgumentSpecValidator(options).validate(given)
     for error in result.errors:
         raise InputError(f"Unknown option {error.msg}" if isinstance(error, UnsupportedError) else error.msg)
     checked = dict(result.validated_parameters)
-    if missing := [name for name in required if checked[name] is None]:
-        raise InputError(f"{' and '.join(missing)} must be set.")
+    refuse_missing(checked, required)
     return checked
-
-
-def _without_blanks(item: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in item.items()
-        if value is not None and not (isinstance(value, str) and not value.strip())
-    }
 
 
 def _leaves(value: Any) -> set[str]:
@@ -188,21 +168,14 @@ def _key_secrets(text: str) -> set[str]:
         return set()
 
 
-def _joined(messages: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(messages))
-    left_out = len(distinct) - _MAX_ERRORS_SHOWN
-    return "\n".join(distinct[:_MAX_ERRORS_SHOWN]) + (f"\n(and {left_out} more)" if left_out > 0 else "")
-
-
 def _item_result(outcome: Outcome) -> dict[str, Any]:
     failure = {"error": outcome.error.msg} if outcome.error else {}
     return {**outcome.result, "changed": bool(outcome.actions), "actions": outcome.actions, **failure}
 
 
-def _diff(outcome: Outcome) -> dict[str, Any]:
-    return {
-        "before_header": outcome.name,
-        "after_header": outcome.name,
-        "before": outcome.before or "",
-        "after": outcome.after or "",
+def _for_reports(outcome: Outcome) -> dict[str, Any]:
+    """What _report makes a row of."""
+    facts = {
+        name: getattr(outcome, name) for name in ("kind", "name", "where", "health", "detail", "use", "in_inventory")
     }
+    return {**facts, "actions": outcome.actions, "error": outcome.error and outcome.error.msg}

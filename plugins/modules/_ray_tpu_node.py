@@ -51,9 +51,9 @@ lacks_token: {description: Whether it cannot start without that., returned: succ
 token_file: {description: Where the auth token is kept., returned: success, type: str}
 """
 
-from ..module_utils._core.errors import FlexstartError
+from ..module_utils._core.converge import converge
 from ..module_utils._module import Module, Options
-from ..module_utils._ray.ensure import converge
+from ..module_utils._ray.ensure import Ray
 from ..module_utils._ray.settings import parse_settings
 
 OPTIONS: Options = {
@@ -68,19 +68,9 @@ OPTIONS: Options = {
 def main() -> None:
     with Module(OPTIONS) as module:
         settings = parse_settings(module.params["variables"], module.params["secrets"])
-        try:
-            result, warnings = converge(
-                settings,
-                module.params["facts"],
-                module.params["head_token"],
-                module.check_mode,
-                module.params["was_idle"],
-            )
-        except OSError as error:
-            raise FlexstartError(f"Could not set up Ray on this host: {error}") from error
-        for warning in warnings:
-            module.ansible.warn(warning)
-        module.exit(**result)
+        ray = Ray(module.params["facts"], module.params["head_token"], module.params["was_idle"])
+        [outcome] = converge(ray, settings, module.check_mode)
+        module.report([outcome], **outcome.result)
 
 
 if __name__ == "__main__":

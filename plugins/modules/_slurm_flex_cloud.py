@@ -54,7 +54,13 @@ stale:
 
 from ..module_utils._gcp.client import connect
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
-from ..module_utils._slurm.controller.cloud import Cluster, create_resources, placement, plan_cloud, prune_resources
+from ..module_utils._slurm.controller.cloud import (
+    Cluster,
+    create_resources,
+    describe_placement,
+    plan_cloud,
+    prune_resources,
+)
 from ..module_utils._slurm.controller.partitions import parse_munge_secret, parse_partitions
 
 OPTIONS: Options = {
@@ -71,14 +77,16 @@ def main() -> None:
         cluster = Cluster(
             found["cluster_id"], found["conf_server"], parse_munge_secret(variables), found["installed_project"]
         )
-        compute = connect(module.params).api("compute")
-        plan = plan_cloud(compute, cluster, partitions)
+        client = connect(module.params)
+        plan = plan_cloud(client, cluster, partitions)
         if module.params["step"] == "create":
-            outcomes = create_resources(compute, plan, module.check_mode)
+            outcomes = create_resources(client, plan, module.check_mode)
         else:
             removed = [partition.name for partition in partitions if partition.record is None]
-            outcomes = prune_resources(compute, cluster, plan, removed, module.check_mode)
-        module.report(outcomes, "resources", placement=placement(compute, plan), stale=bool(plan.stale))
+            outcomes = prune_resources(client, cluster, plan, removed, module.check_mode)
+        for outcome in outcomes:
+            outcome.result = {"path": outcome.result["path"]}
+        module.report(outcomes, "resources", placement=describe_placement(client, plan), stale=bool(plan.stale))
 
 
 if __name__ == "__main__":

@@ -50,10 +50,10 @@ report:
 import base64
 import shlex
 
-from ..module_utils._core.errors import FlexstartError
+from ..module_utils._core.converge import converge
 from ..module_utils._module import Module, Options
-from ..module_utils._slurm.controller.ensure import converge_controller, inspect_controller
-from ..module_utils._slurm.controller.state import Wanted
+from ..module_utils._slurm.controller.ensure import Controller, list_parts
+from ..module_utils._slurm.controller.state import WantedController
 from ..module_utils._slurm.records import parse_partition
 
 OPTIONS: Options = {
@@ -69,24 +69,15 @@ OPTIONS: Options = {
 def main() -> None:
     with Module(OPTIONS) as module:
         variables = module.params["variables"]
-        wanted = Wanted(
+        wanted = WantedController(
             **{**variables, "present": [parse_partition(text) for text in variables["present"]]},
             archive=base64.b64decode(module.params["archive"]),
             placement=module.params["placement"],
             pip_args=shlex.split(module.params["pip_args"] or ""),
         )
-        try:
-            if module.params["step"] == "converge":
-                result = converge_controller(wanted, module.check_mode)
-            else:
-                result = inspect_controller(wanted)
-        except OSError as error:
-            raise FlexstartError(f"Could not read or write a file on the controller: {error}") from error
-        for warning in result.pop("warnings", ()):
-            module.ansible.warn(warning)
-        if not module.ansible._diff:
-            result.pop("diff", None)
-        module.exit(**result)
+        is_first_look = module.params["step"] == "inspect"
+        [outcome] = converge(Controller(is_first_look), wanted, module.check_mode or is_first_look)
+        module.report([outcome, *list_parts(outcome)], **outcome.result)
 
 
 if __name__ == "__main__":

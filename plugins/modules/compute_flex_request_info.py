@@ -72,8 +72,12 @@ query_result:
 """
 
 import time
+from typing import Any
 
 from ..module_utils._compute.groups import describe_groups, list_groups
+from ..module_utils._core.converge import BROKEN, OK, WAITING, Outcome
+from ..module_utils._core.durations import format_duration
+from ..module_utils._core.words import join_parts
 from ..module_utils._gcp.client import connect
 from ..module_utils._gcp.query import query_result
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
@@ -86,6 +90,23 @@ OPTIONS: Options = {
 }
 
 
+def to_outcome(request: dict[str, Any], name_cluster: bool) -> Outcome:
+    """A job's trouble is not drift, so a request is never `in_inventory`."""
+    waited = request["waited_seconds"]
+    detail = join_parts(
+        request["state"],
+        request["last_error"],
+        request["nodes"],
+        request["vms"] and f"VMs: {request['vms']}",
+        waited is not None and f"waited {format_duration(waited)}",
+        request["expires"] and f"expires {request['expires']}",
+        name_cluster and f"cluster {request['cluster_id']}",
+    )
+    health = {"SUCCEEDED": OK, "CANCELLED": OK, "FAILED": BROKEN}.get(request["state"], WAITING)
+    name = f"{request['partition']} job {request['job_id']}"
+    return Outcome("request", name, request["zone"], health, detail, in_inventory=False)
+
+
 def main() -> None:
     with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
         cluster_id, partition = ((module.params[name] or "").strip() or None for name in ("cluster_id", "partition"))
@@ -96,7 +117,8 @@ def main() -> None:
             if partition in (None, group.mark.partition) and module.params["job_id"] in (None, group.mark.job_id)
         ]
         requests = describe_groups(compute, groups, time.time())
-        module.exit(requests=requests, **query_result(module.params["query"], requests))
+        outcomes = [to_outcome(request, name_cluster=not cluster_id) for request in requests]
+        module.report(outcomes, requests=requests, **query_result(module.params["query"], requests))
 
 
 if __name__ == "__main__":

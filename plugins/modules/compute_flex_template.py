@@ -127,12 +127,12 @@ template:
 """
 
 from ..module_utils._compute.flex_vm.properties import instance_properties, parse_vm
-from ..module_utils._compute.flex_vm.startup import check_conf_server, check_secret, secret_url
+from ..module_utils._compute.flex_vm.startup import parse_conf_server, parse_secret, secret_url
 from ..module_utils._compute.templates import MAX_PREFIX_LENGTH, ensure_template
-from ..module_utils._core.names import check_name, check_region
+from ..module_utils._core.names import parse_name, parse_region
+from ..module_utils._core.values import without_blanks
 from ..module_utils._gcp.client import connect
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
-from ..module_utils._slurm.values import given_keys
 
 OPTIONS: Options = {
     "name": {"type": "str", "required": True},
@@ -158,19 +158,19 @@ OPTIONS: Options = {
 
 def main() -> None:
     with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
-        keys = given_keys("the task", {name: module.params[name] for name in OPTIONS}, OPTIONS)
-        prefix = check_name("name", module.params["name"], MAX_PREFIX_LENGTH)
-        region = check_region("region", module.params["region"])
+        keys = without_blanks(module.params)
+        prefix = parse_name("name", module.params["name"], MAX_PREFIX_LENGTH)
+        region = parse_region("region", module.params["region"])
         server, secret = keys.get("slurm_conf_server"), keys.get("munge_secret")
-        server = server and check_conf_server("slurm_conf_server", server)
-        secret = secret and check_secret("munge_secret", secret)
+        server = server and parse_conf_server("slurm_conf_server", server)
+        secret = secret and parse_secret("munge_secret", secret)
         is_wanted = keys["state"] == "present"
         vm = parse_vm(keys, region, keys.get("mount_defaults"), require_unit=False) if is_wanted else None
         client = connect(module.params)
-        munge_url = secret_url(secret, client.project, client.settings.api_endpoints)
+        munge_url = secret_url(secret, client.project, client.settings.endpoint("secretmanager"))
         properties = instance_properties(vm, client.project, server, munge_url) if vm else None
-        outcome = ensure_template(client.api("compute"), prefix, region, properties, module.check_mode)
-        module.report([outcome], template=outcome.result)
+        outcomes, template = ensure_template(client, prefix, region, properties, module.check_mode)
+        module.report(outcomes, template=template)
 
 
 if __name__ == "__main__":

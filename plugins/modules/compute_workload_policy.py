@@ -102,9 +102,11 @@ policies:
     error: {description: Why this policy failed., type: str, returned: when it failed}
 """
 
-from ..module_utils._compute.policies import ensure_policies, parse_policy
-from ..module_utils._core.plan import DISRUPT_CHOICES
+from ..module_utils._compute.policies import parse_policy
+from ..module_utils._core.converge import converge
+from ..module_utils._core.disrupt import DISRUPT_CHOICES
 from ..module_utils._gcp.client import connect
+from ..module_utils._gcp.resources import Resources
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
 
 OPTIONS: Options = {
@@ -123,7 +125,7 @@ OPTIONS: Options = {
 def main() -> None:
     with Module(OPTIONS, list_option="policies", required=("name", "region"), task_options=CLOUD_OPTIONS) as module:
         wanted = module.wanted(parse_policy)
-        module.report(ensure_policies(connect(module.params).api("compute"), wanted, module.check_mode))
+        module.report(converge(Resources(connect(module.params)), wanted, module.check_mode))
 
 
 if __name__ == "__main__":

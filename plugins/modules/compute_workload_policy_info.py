@@ -61,7 +61,7 @@ query_result:
 """
 
 from ..module_utils._compute.policies import describe_policies
-from ..module_utils._core.names import check_region
+from ..module_utils._core.names import parse_region
 from ..module_utils._gcp.client import connect
 from ..module_utils._gcp.query import query_result
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
@@ -75,8 +75,8 @@ OPTIONS: Options = {
 
 def main() -> None:
     with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
-        region = check_region("region", module.params["region"])
-        policies = describe_policies(connect(module.params).api("compute"), region, module.params["name"])
+        region = parse_region("region", module.params["region"])
+        policies = describe_policies(connect(module.params), region, module.params["name"])
         module.exit(policies=policies, **query_result(module.params["query"], policies))
 
 

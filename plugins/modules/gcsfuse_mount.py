@@ -172,7 +172,7 @@ mounts:
     error: {description: Why this mount failed., type: str, returned: when it failed}
 """
 
-from ..module_utils._core.plan import DISRUPT_CHOICES
+from ..module_utils._core.disrupt import DISRUPT_CHOICES
 from ..module_utils._gcsfuse.ensure import ensure_mounts
 from ..module_utils._gcsfuse.wanted import DEFAULTS, STATES, parse_mount, refuse_long_list
 from ..module_utils._module import Module, Options

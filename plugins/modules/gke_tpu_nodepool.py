@@ -249,45 +249,13 @@ pools:
     error: {description: Why this pool failed., type: str, returned: when it failed}
 """
 
-from ..module_utils._core.plan import DISRUPT_CHOICES
+from ..module_utils._core.converge import converge
 from ..module_utils._gcp.client import connect
-from ..module_utils._gke.pools.ensure import ensure_pools, validate_pools
-from ..module_utils._gke.pools.wanted import check_together, parse_request
+from ..module_utils._gke.pools.ensure import Pools, validate_pools
+from ..module_utils._gke.pools.options import OPTIONS, REQUIRED
+from ..module_utils._gke.pools.wanted import check_together, parse_pool
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
 
-OPTIONS: Options = {
-    "name": {"type": "str"},
-    "cluster": {"type": "str"},
-    "location": {"type": "str"},
-    "zone": {"type": "str"},
-    "tpu_type": {"type": "str"},
-    "machine_type": {"type": "str"},
-    "topology": {"type": "str"},
-    "slices": {"type": "int"},
-    "capacity": {"type": "str"},
-    "reservation": {"type": "str"},
-    "queued_provisioning": {"type": "bool"},
-    "max_run_duration": {"type": "raw"},
-    "consolidation_delay": {"type": "raw"},
-    "node_count": {"type": "int"},
-    "min_nodes": {"type": "int"},
-    "max_nodes": {"type": "int"},
-    "workload_policy": {"type": "str"},
-    "labels": {"type": "dict"},
-    "resource_labels": {"type": "dict"},
-    "taints": {"type": "list", "elements": "dict"},
-    "network_tags": {"type": "list", "elements": "str"},
-    "node_service_account": {"type": "str"},
-    "oauth_scopes": {"type": "list", "elements": "str"},
-    "disk_type": {"type": "str"},
-    "disk_size_gb": {"type": "int"},
-    "additional_networks": {"type": "list", "elements": "dict"},
-    "version": {"type": "raw"},
-    "auto_repair": {"type": "bool"},
-    "auto_upgrade": {"type": "bool"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "disrupt": {"type": "str", "choices": DISRUPT_CHOICES, "default": "never"},
-}
 TASK_OPTIONS: Options = {
     **CLOUD_OPTIONS,
     "wait": {"type": "bool", "default": True},
@@ -296,17 +264,15 @@ TASK_OPTIONS: Options = {
 
 
 def main() -> None:
-    required = ("name", "cluster", "location")
-    with Module(OPTIONS, list_option="pools", required=required, task_options=TASK_OPTIONS) as module:
-        requests = module.wanted(parse_request)
-        check_together(requests)
+    with Module(OPTIONS, list_option="pools", required=REQUIRED, task_options=TASK_OPTIONS) as module:
+        wanted = module.wanted(parse_pool)
+        check_together(wanted)
         if module.params["validate_only"]:
-            for warning in validate_pools(module.params, requests):
+            for warning in validate_pools(module.params, wanted):
                 module.ansible.warn(warning)
-        if module.params["validate_only"] or not requests:
+        if module.params["validate_only"] or not wanted:
             module.report([])
-        client = connect(module.params)
-        module.report(ensure_pools(client, requests, check_mode=module.check_mode, wait=module.params["wait"]))
+        module.report(converge(Pools(connect(module.params), module.params["wait"]), wanted, module.check_mode))
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ query_result:
 
 from ..module_utils._gcp.client import connect
 from ..module_utils._gcp.query import query_result
-from ..module_utils._gke.pools.ensure import describe_pools
+from ..module_utils._gke.pools.status import describe_pools
 from ..module_utils._gke.pools.wanted import parse_cluster
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
 

@@ -71,8 +71,7 @@ ansible_facts:
 
 import os
 
-from ..module_utils._core.durations import parse_duration
-from ..module_utils._core.errors import InputError
+from ..module_utils._core.durations import parse_timeout
 from ..module_utils._host.metadata import read_attributes
 from ..module_utils._module import Module
 from ..module_utils._tpu.host_facts import METADATA_KEYS, Sources, host_facts
@@ -80,9 +79,7 @@ from ..module_utils._tpu.host_facts import METADATA_KEYS, Sources, host_facts
 
 def main() -> None:
     with Module({"timeout": {"type": "raw", "default": "1s"}}) as module:
-        seconds = parse_duration("timeout", module.params["timeout"])
-        if seconds < 1:
-            raise InputError("timeout: it must be at least one second.")
+        seconds = parse_timeout("timeout", module.params["timeout"])
         facts, warnings = host_facts(Sources(os.environ, lambda: read_attributes(METADATA_KEYS, os.environ, seconds)))
         for warning in warnings:
             module.ansible.warn(warning)

@@ -14,7 +14,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups impo
     Failure,
     Group,
     Mark,
-    Request,
+    ResizeRequest,
     Vm,
 )
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import hostlist
@@ -288,7 +288,7 @@ class World:
             vms = len(group.vms)
             sizes = (0, 0, vms) if group.deleting else (len(group.names) if group.state == "ACCEPTED" else vms, vms, 0)
             cloud.groups.append(Group(name, group.zone, group.mark, group.created, *sizes))
-            cloud.requests[name] = Request(group.state, group.failure)
+            cloud.requests[name] = ResizeRequest(group.state, group.failure)
             if group.state == "SUCCEEDED":
                 cloud.vms[name] = dict(group.vms)
             if 0 < sizes[0] < len(group.names):

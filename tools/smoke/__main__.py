@@ -15,16 +15,18 @@ from typing import Any
 import assumptions
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute import policies
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import Outcome, converge
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError, InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.names import is_zone, region_of
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.plan import Outcome
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import Client, Json
-from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import Request
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import HttpRequest
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.errors import ApiError
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.resources import Resources
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.settings import resolve_settings
-from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.ensure import describe_pools, ensure_pools
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.ensure import Pools
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.status import describe_pools
 from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.survey import instance_groups
-from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.wanted import parse_request
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.wanted import parse_pool
 from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.shapes import matching_shapes
 
 POOLS = "projects.locations.clusters.nodePools"
@@ -41,8 +43,8 @@ class RecordingClient(Client):
 
     operation: Json | None = None
 
-    def send(self, request: Request, body: Json | None, wait_if_busy: bool = True) -> Json:
-        reply = super().send(request, body, wait_if_busy)
+    def send(self, request: HttpRequest, body: Json | None, *how: Any) -> Json:
+        reply = super().send(request, body, *how)
         if "operationType" in reply:
             self.operation = reply
         return reply
@@ -75,7 +77,7 @@ class Smoke:
             "taints": [{"key": "flexstart-smoke", "value": "true", "effect": "NoSchedule"}],
             "disrupt": "never",
         }
-        self.request = parse_request({**self.pool_options, "state": "present"})
+        self.request = parse_pool({**self.pool_options, "state": "present"})
         self.problems: list[str] = []
 
     def connect(self) -> None:
@@ -85,11 +87,11 @@ class Smoke:
     def policy(self, state: str, check_mode: bool = False) -> list[str]:
         options = {"name": self.name, "region": self.region, "accelerator_topology": self.topology}
         wanted = policies.parse_policy({**options, "state": state, "disrupt": "never"})
-        return actions_of(policies.ensure_policies(self.client.api("compute"), [wanted], check_mode))
+        return actions_of(converge(Resources(self.client), [wanted], check_mode))
 
     def pool(self, state: str, check_mode: bool = False) -> list[str]:
-        request = parse_request({**self.pool_options, "state": state})
-        return actions_of(ensure_pools(self.client, [request], check_mode=check_mode, wait=True))
+        request = parse_pool({**self.pool_options, "state": state})
+        return actions_of(converge(Pools(self.client), [request], check_mode))
 
     def read_policy(self) -> Json:
         return self.client.api("compute").call("resourcePolicies.get", region=self.region, resourcePolicy=self.name)

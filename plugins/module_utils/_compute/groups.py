@@ -13,9 +13,10 @@ from typing import Any
 
 from .._core.errors import FlexstartError
 from .._core.names import content_hash, last_segment
-from .._gcp.client import Api, Json, in_parallel
+from .._core.parallel import in_parallel
+from .._gcp.client import Api, Json
 from .._gcp.errors import ApiError, OperationError
-from .._gcp.operations import wait_compute
+from .._gcp.operations import call_and_wait
 
 MARK_FORMAT = 1
 # A fixed name, so that a repeated insert is refused instead of asking for the VMs twice.
@@ -80,7 +81,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Request:
+class ResizeRequest:
     state: str
     failure: Failure | None = None
 
@@ -109,15 +110,15 @@ def group_exists(compute: Api, mark: Mark, zone: str) -> bool:
     return compute.get("instanceGroupManagers.get", zone=zone, instanceGroupManager=mark.group_name(zone)) is not None
 
 
-def read_request(compute: Api, group: Group) -> Request:
+def read_request(compute: Api, group: Group) -> ResizeRequest:
     request = compute.get("instanceGroupManagerResizeRequests.get", resizeRequest=REQUEST_NAME, **_address(group))
     if request is None:
-        return Request(NOT_REQUESTED)
+        return ResizeRequest(NOT_REQUESTED)
     status = request.get("status", {})
     errors = (status.get("error") or status.get("lastAttempt", {}).get("error") or {}).get("errors", ())
     text = " ".join(dict.fromkeys(_error_text(error) for error in errors))
     failure = Failure(text, _any_permanent(error.get("code", "") for error in errors)) if errors else None
-    return Request(request["state"], failure)
+    return ResizeRequest(request["state"], failure)
 
 
 def read_members(compute: Api, group: Group) -> dict[str, float | None]:
@@ -285,7 +286,7 @@ def _parse_group(item: Json, cluster_id: str | None) -> Group | None:
 def _insert(compute: Api, method: str, body: Json, action: str, **params: Any) -> FlexstartError | None:
     """Names are derived from the attempt, so "already exists" is returned: an earlier try may have got through."""
     try:
-        wait_compute(compute, compute.call(method, body, action=action, **params), action)
+        call_and_wait(compute, method, body, action, **params)
     except (ApiError, OperationError) as error:
         if error.status != 409:
             raise

@@ -6,11 +6,17 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Callable
 
 from .errors import InputError
+from .values import bad_value
+
+# How long Google lets a flex-start VM live.
+MIN_RUN_DURATION = 600
+MAX_RUN_DURATION = 7 * 86400
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_PART = r"([0-9]+(?:\.[0-9]+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+_PART = r"(?<![0-9.])([0-9]{1,18}(?:\.[0-9]+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
 
 
 def parse_duration(option: str, value: object, *, require_unit: bool = False) -> int:
@@ -18,14 +24,33 @@ def parse_duration(option: str, value: object, *, require_unit: bool = False) ->
     text = str(value).strip().lower()
     if re.fullmatch(f"(?:{_PART})+", text):
         return round(sum(float(amount) * _UNIT_SECONDS[unit[0]] for amount, unit in re.findall(_PART, text)))
-    if not re.fullmatch(r"[0-9]+(\.0+)?", text):
+    if not re.fullmatch(r"[0-9]{1,18}(\.0+)?", text):
         forms = "90m, 12h or 7d" if require_unit else "90m, 12h, 7d or a number of seconds"
-        raise InputError(f"{option}: {value!r} is not a duration. Write it like {forms}.")
+        raise bad_value(option, value, "a duration", f"Write it like {forms}.")
     if require_unit:
         raise InputError(
             f"{option}: {value!r} needs a unit, such as 90m, 12h or 7d. (YAML reads an unquoted 12:00 as 720.)"
         )
     return int(float(text))
+
+
+def parse_timeout(option: str, value: object) -> int:
+    seconds = parse_duration(option, value)
+    if seconds < 1:
+        raise bad_value(option, value, "a duration of at least one second")
+    return seconds
+
+
+def parse_bounded_duration(option: str, value: object, lowest: int, highest: int, require_unit: bool = False) -> int:
+    seconds = parse_duration(option, value, require_unit=require_unit)
+    if not lowest <= seconds <= highest:
+        expected = f"a duration from {format_duration(lowest)} to {format_duration(highest)}"
+        raise bad_value(option, value, expected, f"It comes to {format_duration(seconds)}.")
+    return seconds
+
+
+def parse_run_duration(option: str, value: object, require_unit: bool = False) -> int:
+    return parse_bounded_duration(option, value, MIN_RUN_DURATION, MAX_RUN_DURATION, require_unit)
 
 
 def format_duration(seconds: float) -> str:
@@ -43,7 +68,7 @@ class Deadline:
     """A time budget that starts now."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+        self.seconds = min(seconds, 10**9)  # Python cannot wait for much longer.
         self._start = time.monotonic()
 
     def elapsed(self) -> float:
@@ -58,3 +83,11 @@ class Deadline:
     def sleep(self, seconds: float) -> None:
         """Sleep, but not past the deadline."""
         time.sleep(min(seconds, self.remaining()))
+
+    def wait_until(self, is_done: Callable[[], object], interval: float) -> bool:
+        """False if the time runs out first."""
+        while not is_done():
+            if self.expired():
+                return False
+            self.sleep(interval)
+        return True

@@ -1,12 +1,17 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The one exception family, and the helpers that make input errors name the fix."""
+"""The one exception family, and how several errors become one."""
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from .words import first_few
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 class FlexstartError(Exception):
@@ -30,16 +35,28 @@ class DeadlineExceeded(FlexstartError):
     """The time allowed ran out."""
 
 
-def nearest(value: str, choices: Iterable[str], count: int = 1) -> list[str]:
-    """The choices that `value` is most likely a misspelling of, best first; may be empty."""
-    return difflib.get_close_matches(value, list(choices), n=count)
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Says which item a refusal is about."""
+    try:
+        yield
+    except (InputError, DisruptionRefused) as error:
+        raise type(error)(f"{where}: {error.msg}", **error.fields) from error
 
 
-def one_of(option: str, value: object, choices: Iterable[str]) -> str:
-    """The choice that `value` names, whatever its case and surrounding space."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    typed = str(value).strip().lower()
-    if typed in by_lower:
-        return by_lower[typed]
-    hint = "".join(f" Did you mean {by_lower[match]}?" for match in nearest(typed, by_lower))
-    raise InputError(f"{option}: {value!r} is not one of {', '.join(by_lower.values())}.{hint}")
+def merge_errors(errors: Sequence[FlexstartError]) -> str:
+    return first_few(dict.fromkeys(error.msg for error in errors), 10, "\n")
+
+
+def try_each(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    """`work` on each item. If any are refused, one error gives the reasons of all, so that one run shows them."""
+    results = []
+    refusals: list[FlexstartError] = []
+    for item in items:
+        try:
+            results.append(work(item))
+        except (InputError, DisruptionRefused) as error:
+            refusals.append(error)
+    if refusals:
+        raise type(refusals[0])(merge_errors(refusals), **refusals[0].fields)
+    return results

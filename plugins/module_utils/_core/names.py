@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Names of Google Cloud resources and places."""
+"""Names of Google Cloud resources and places, links to them, and accelerator topologies."""
 
 from __future__ import annotations
 
@@ -8,21 +8,44 @@ import hashlib
 import json
 import re
 
-from .errors import InputError
+from .values import bad_value, parse_matching, split_list
 
+_NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 _REGION = r"[a-z]+-[a-z]+[0-9]+"
 _ZONE = _REGION + r"-[a-z][a-z0-9]*"  # also us-central1-ai1a
 
 
-def check_name(option: str, value: object, max_length: int = 63) -> str:
-    """`value` as an RFC 1035 name, the form of nearly every Google Cloud resource name."""
-    name = str(value).strip()
-    if len(name) > max_length or not re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name):
-        raise InputError(
-            f"{option}: {value!r} is not a valid name. Use at most {max_length} lower-case letters, digits and "
-            "hyphens, starting with a letter and not ending with a hyphen."
-        )
-    return name
+def parse_name(option: str, value: object, max_length: int = 63) -> str:
+    """An RFC 1035 name, the form of nearly every Google Cloud resource name."""
+    fix = (
+        f"Use at most {max_length} lower-case letters, digits and hyphens, "
+        "starting with a letter and not ending with a hyphen."
+    )
+    return parse_matching(option, value, f"(?=.{{1,{max_length}}}$){_NAME}", "a valid name", fix)
+
+
+def parse_names(option: str, value: object) -> list[str]:
+    """A set of names, such as network tags."""
+    return sorted({parse_name(option, name) for name in split_list(value)})
+
+
+def parse_link(option: str, value: object, collection: str, expected: str, prefix: str = "") -> str:
+    """A name, a path or a URL in a collection such as global/networks. A URL is cut down to its path."""
+    text = str(value).strip()
+    path = text[text.find("projects/") :] if "/projects/" in text else text
+    return parse_matching(option, path, f"((projects/[-a-z0-9.:]+/)?{collection}/)?({prefix})?{_NAME}", expected)
+
+
+def parse_service_account(option: str, value: object) -> str:
+    return parse_matching(option, value, r"default|\S+@\S+", "an email address")
+
+
+def parse_topology(option: str, value: object) -> str:
+    """As Google writes it, such as 2x2x2."""
+    compact = re.sub(r"\s*[x\u00d7*]\s*", "x", str(value).strip().lower())
+    if not re.fullmatch(r"[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}", compact):
+        raise bad_value(option, value, "a topology", "It must be two or three sizes joined by x, such as 4x4 or 2x2x2.")
+    return compact
 
 
 def is_zone(location: str) -> bool:
@@ -34,23 +57,20 @@ def region_of(location: str) -> str:
     return location.rsplit("-", 1)[0] if is_zone(location) else location
 
 
-def check_zone(option: str, value: object) -> str:
-    return _check_place(option, value, _ZONE, "a zone, such as us-central1-b")
+def parse_zone(option: str, value: object) -> str:
+    return _parse_place(option, value, _ZONE, "a zone, such as us-central1-b")
 
 
-def check_region(option: str, value: object) -> str:
-    return _check_place(option, value, _REGION, "a region, such as us-central1")
+def parse_region(option: str, value: object) -> str:
+    return _parse_place(option, value, _REGION, "a region, such as us-central1")
 
 
-def check_location(option: str, value: object) -> str:
-    return _check_place(option, value, f"{_REGION}|{_ZONE}", "a region or zone, such as us-central1 or us-central1-b")
+def parse_location(option: str, value: object) -> str:
+    return _parse_place(option, value, f"{_REGION}|{_ZONE}", "a region or zone, such as us-central1 or us-central1-b")
 
 
-def _check_place(option: str, value: object, pattern: str, expected: str) -> str:
-    place = str(value).strip().lower()
-    if not re.fullmatch(pattern, place):
-        raise InputError(f"{option}: {value!r} is not {expected}.")
-    return place
+def _parse_place(option: str, value: object, pattern: str, expected: str) -> str:
+    return parse_matching(option, value, f"(?ai){pattern}", expected).lower()
 
 
 def is_key_text(path: str) -> bool:

@@ -8,22 +8,20 @@ import itertools
 import os
 import random
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from .._core.durations import Deadline, format_duration
 from .._core.errors import DeadlineExceeded, InputError
 from .credentials import TokenSource
-from .discovery import Request, build_request
+from .discovery import HttpRequest, build_request
 from .errors import ApiError, refusal
 from .libraries import required_libraries
-from .settings import Settings, resolve_settings
+from .settings import CloudSettings, resolve_settings
 
 Json = dict[str, Any]
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+OnRetry = Callable[[ApiError], None]
 
 _CONNECT_TIMEOUT = 15
 _READ_TIMEOUT = 60
@@ -42,7 +40,7 @@ class RetryPolicy:
 
 
 class Client:
-    def __init__(self, settings: Settings, retry: RetryPolicy | None = None) -> None:
+    def __init__(self, settings: CloudSettings, retry: RetryPolicy | None = None) -> None:
         self.settings = settings
         self.retry = retry or RetryPolicy()
         self.deadline = Deadline(settings.timeout)
@@ -67,7 +65,23 @@ class Client:
             **fields,
         )
 
-    def send(self, request: Request, body: Json | None, wait_if_busy: bool = True) -> Json:
+    def poll_delay(self, attempt: int) -> float:
+        """Quick at first, as most operations take seconds, then every five."""
+        return min(5.0, self.retry.max_delay, self.retry.first_delay * 1.3 ** min(attempt, 50))
+
+    def wait_until(self, action: str, find_obstacle: Callable[[], str | None]) -> None:
+        """Polls until nothing is in the way. The last obstacle goes into the error if the time runs out."""
+        for attempt in itertools.count():
+            obstacle = find_obstacle()
+            if obstacle is None:
+                return
+            self.deadline.sleep(self.poll_delay(attempt))
+            if self.deadline.expired():
+                raise self.out_of_time(action, obstacle)
+
+    def send(
+        self, request: HttpRequest, body: Json | None, wait_if_busy: bool = True, on_retry: OnRetry | None = None
+    ) -> Json:
         """Writes are repeated too: Compute's carry one requestId, and GKE's callers take 409 and 404 as answers."""
         faults = 0
         for attempt in itertools.count():
@@ -80,9 +94,11 @@ class Client:
                 self.deadline.sleep(max(error.retry_after, self.retry.delay(attempt)))
                 if self.deadline.expired():
                     raise self.out_of_time(request.action, error.detail, **error.fields) from error
+                if on_retry:
+                    on_retry(error)
         raise AssertionError("unreachable")
 
-    def _send_signed(self, request: Request, body: Json | None) -> Json:
+    def _send_signed(self, request: HttpRequest, body: Json | None) -> Json:
         if not hasattr(self._local, "session"):
             self._local.session = self._new_session()
         token = self._tokens.token(self._local.session)
@@ -96,7 +112,7 @@ class Client:
                 raise ApiError(request.action, 401, error.detail + hint, error.reasons) from error
         return self._send_once(request, body, self._tokens.token(self._local.session))
 
-    def _send_once(self, request: Request, body: Json | None, token: str) -> Json:
+    def _send_once(self, request: HttpRequest, body: Json | None, token: str) -> Json:
         headers = {"Authorization": f"Bearer {token}", "User-Agent": "flexstart.gcp (gzip)"}
         if self._tokens.quota_project:
             headers["X-Goog-User-Project"] = self._tokens.quota_project
@@ -113,6 +129,8 @@ class Client:
             )
         except OSError as error:  # the base of every requests error
             raise ApiError(request.action, 0, str(error)) from error
+        if response.status_code == 204:
+            return {}
         try:
             reply = response.json()
         except ValueError:
@@ -137,12 +155,19 @@ class Api:
         *,
         action: str | None = None,
         wait_if_busy: bool = True,
+        on_retry: OnRetry | None = None,
         **params: Any,
     ) -> Json:
-        """`action` words the error ("create pool a"). Without `wait_if_busy`, a busy reply is raised at once."""
-        endpoint = self.client.settings.api_endpoints.get(self.name)
-        request = build_request(self.name, self.version, method, endpoint, self.client.project, params)
-        return self.client.send(replace(request, action=action or request.action), body, wait_if_busy)
+        """`action` words the error ("create pool a"). Without `wait_if_busy`, a busy reply is raised at once.
+
+        `on_retry` runs just before each further try, and may raise to prevent it.
+        """
+        request = self.build_request(method, **params)
+        return self.client.send(replace(request, action=action or request.action), body, wait_if_busy, on_retry)
+
+    def build_request(self, method: str, **params: Any) -> HttpRequest:
+        endpoint = self.client.settings.endpoint(self.name)
+        return build_request(self.name, self.version, method, endpoint, self.client.project, params)
 
     def get(self, method: str, **params: Any) -> Json | None:
         """Like `call`, but absence is an ordinary answer. Fits deletes too."""
@@ -169,9 +194,3 @@ class Api:
 def connect(options: Mapping[str, Any], retry: RetryPolicy | None = None) -> Client:
     """A client from the shared options and the environment. Its deadline starts now."""
     return Client(resolve_settings(options, os.environ), retry)
-
-
-def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item], workers: int = 16) -> list[_Result]:
-    """`work` on each item, with results in the items' order."""
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(work, items))

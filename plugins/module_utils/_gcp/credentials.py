@@ -15,7 +15,7 @@ from typing import Any
 from .._core.errors import FlexstartError, InputError
 from .._core.names import is_key_text
 from .errors import ApiError
-from .settings import Settings
+from .settings import CloudSettings
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TOKEN_TIMEOUT = 30
@@ -25,7 +25,7 @@ _SIGN_IN = "get an access token"
 class TokenSource:
     """Hands out a valid token to any thread, and renews it when needed."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: CloudSettings) -> None:
         self._settings = settings
         self._base, self.project = _base_credentials(settings)
         self._credentials = self._unused_credentials()
@@ -76,7 +76,7 @@ def _load(name: str) -> Any:
     return importlib.import_module(f"google.{name}")
 
 
-def _base_credentials(settings: Settings) -> tuple[Any, str | None]:
+def _base_credentials(settings: CloudSettings) -> tuple[Any, str | None]:
     """The credentials, and the project that they belong to if they name one."""
     if settings.access_token:
         if not (settings.access_token.isascii() and settings.access_token.isprintable()):
@@ -152,12 +152,12 @@ def _from_info(info: dict[str, Any]) -> Any:
     raise ValueError(kind)
 
 
-def _impersonate(source: Any, account: str, settings: Settings) -> Any:
+def _impersonate(source: Any, account: str, settings: CloudSettings) -> Any:
     """`account` may be gcloud's chain, "first,second,target"."""
     *delegates, target = chain = [name.strip() for name in account.split(",")]
     if not all(name.count("@") == 1 and not set(name) & set("/?#% ") for name in chain):
         raise InputError(f"impersonate_service_account: {account!r} is not a service account's email address.")
-    root = settings.api_endpoints.get("iamcredentials")
+    root = settings.endpoint("iamcredentials")
     return _load("auth.impersonated_credentials").Credentials(
         source_credentials=source,
         target_principal=target,

@@ -14,17 +14,20 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from .._core.errors import FlexstartError, InputError
+from .._core.words import suggest
 from .libraries import required_libraries
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     verb: str
     url: str
+    path: str  # The resource's own part of the URL.
     query: Mapping[str, Any]
     action: str  # completes "Could not ..."
 
@@ -38,7 +41,13 @@ def _document(api: str, version: str) -> dict[str, Any]:
     return document
 
 
-def _method(api: str, version: str, method: str) -> dict[str, Any]:
+def list_apis() -> set[str]:
+    with required_libraries():
+        from googleapiclient.discovery_cache import DISCOVERY_DOC_DIR
+    return {path.name.partition(".")[0] for path in Path(DISCOVERY_DOC_DIR).glob("*.*.json")}
+
+
+def describe_method(api: str, version: str, method: str) -> dict[str, Any]:
     *resources, name = method.split(".")
     node = _document(api, version)
     try:
@@ -53,27 +62,33 @@ def _method(api: str, version: str, method: str) -> dict[str, Any]:
 
 def build_request(
     api: str, version: str, method: str, endpoint: str | None, project: str, params: Mapping[str, Any]
-) -> Request:
+) -> HttpRequest:
     """`project` and a fresh `requestId` are filled in where the method takes them."""
-    spec = _method(api, version, method)
+    spec = describe_method(api, version, method)
     query = {name: value for name, value in params.items() if value is not None}
+    known = {*spec.get("parameters", ()), *_document(api, version)["parameters"]}
+    for name in query.keys() - known:
+        raise FlexstartError(f"{api} {version} {method} takes no parameter {name}.{suggest(name, known)}")
     for name, default in (("project", project), ("requestId", str(uuid.uuid4()))):
-        if name in spec["parameters"]:
+        if name in known:
             query.setdefault(name, default)
 
     def expand(match: re.Match[str]) -> str:
-        value = str(query.pop(match[2]))
+        value = str(query.pop(match[2], ""))
         if {"", ".", ".."} & set(value.split("/")):
             raise InputError(f"{value!r} is not a valid {match[2]}.")
         return quote(value, safe="/:" if match[1] else ":")
 
     path = re.sub(r"\{(\+?)(\w+)\}", expand, spec["path"])
     document = _document(api, version)
-    # gcloud's override for Compute ends in a version, which need not be the one that we call.
-    root = re.sub(r"compute/(v1|beta|alpha)/$", "", endpoint) if endpoint else document["rootUrl"]
-    return Request(
+    root = endpoint or document["rootUrl"]
+    if document["servicePath"]:
+        # gcloud's override for such an API ends in a version, which need not be the one that we call.
+        root = re.sub(rf"(?<=/){api}/(v[0-9]\w*|beta|alpha)/$", "", root)
+    return HttpRequest(
         verb=spec["httpMethod"],
         url=root + document["servicePath"] + path,
+        path=path,
         query={name: str(value).lower() if isinstance(value, bool) else value for name, value in query.items()},
-        action=f"{method.rsplit('.', 1)[-1]} {path[path.find('projects/') :]}",
+        action=f"{method.rsplit('.', 1)[-1]} {path[max(path.find('projects/'), 0) :]}",
     )

@@ -1,46 +1,73 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Waiting for long-running operations. DONE covers failure too, so the error is always looked at."""
+"""Waiting for an operation, in each of Google's three styles. A finished one may have failed."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 from .._core.errors import DeadlineExceeded
-from .client import Api, Client, Json
+from .._core.names import last_segment
+from .client import Api, Json
+from .discovery import describe_method
 from .errors import ApiError, OperationError
 
 
-def wait_compute(compute: Api, operation: Json, action: str) -> Json:
-    """The finished operation, or an OperationError saying "Could not <action>"."""
-    scope = next((scope for scope in ("zone", "region") if operation.get(scope)), None)
-    place = {scope: operation[scope].rsplit("/", 1)[-1]} if scope else {}
-    method = f"{scope or 'global'}Operations.get"
-    done = _wait(compute.client, operation, action, lambda last: compute.call(method, operation=last["name"], **place))
-    if error := compute_error(done, action):
-        raise error
-    return done
+def call_and_wait(api: Api, method: str, body: Json | None, action: str, **params: Any) -> Json:
+    """For any write, whether or not it answers with an operation."""
+    reply = api.call(method, body, action=action, **params)
+    reply_type = describe_method(api.name, api.version, method).get("response", {}).get("$ref", "")
+    return wait_for(api, reply, action) if reply_type.endswith("Operation") else reply
 
 
-def wait_gke(
-    container: Api, location: str, operation: Json, action: str, on_poll: Callable[[Json], None] | None = None
+def wait_for(
+    api: Api, operation: Json, action: str, location: str = "", on_poll: Callable[[Json], None] | None = None
 ) -> Json:
-    """`location` is the cluster's, as the operation may not name it. `on_poll` sees the operation before each poll."""
-    name = f"projects/{container.client.project}/locations/{location}/operations/{operation['name']}"
+    """The finished operation, or an OperationError saying "Could not <action>".
 
-    def poll(last: Json) -> Json:
+    GKE needs the cluster's `location`, as its operation may not name it. `on_poll` sees it before each poll.
+    """
+    client = api.client
+    for attempt in itertools.count():
+        if operation.get("status") == "DONE" or operation.get("done"):
+            break
+        if client.deadline.expired():
+            state = f"operation {operation['name']} is still {operation.get('status', 'running')}, and goes on."
+            raise client.out_of_time(action, state, operation=operation["name"])
+        if attempt:
+            client.deadline.sleep(client.poll_delay(attempt - 1))
         if on_poll:
-            on_poll(last)
-        return container.call("projects.locations.operations.get", name=name)
+            on_poll(operation)
+        try:
+            operation = _read_again(api, operation, location)
+        except ApiError as error:
+            if not error.transient:
+                raise
+        except DeadlineExceeded:
+            continue  # Reported above, with the operation's name.
+    find_error = _find_compute_error if api.name == "compute" else _find_status_error
+    if failure := find_error(operation, action):
+        raise failure
+    return operation
 
-    done = _wait(container.client, operation, action, poll)
-    if error := gke_error(done, action):
-        raise error
-    return done
+
+def _read_again(api: Api, operation: Json, location: str) -> Json:
+    name = operation["name"]
+    if api.name == "compute":
+        for scope in ("zone", "region"):
+            if operation.get(scope):
+                place: Json = {scope: last_segment(operation[scope])}
+                return api.call(f"{scope}Operations.get", operation=name, **place)
+        return api.call("globalOperations.get", operation=name)
+    if api.name == "container":
+        name = f"projects/{api.client.project}/locations/{location or operation['zone']}/operations/{name}"
+    # Every other API names an operation by its full path.
+    return api.call("projects.locations.operations.get" if "/locations/" in name else "operations.get", name=name)
 
 
-def compute_error(operation: Json, action: str) -> OperationError | None:
+def _find_compute_error(operation: Json, action: str) -> OperationError | None:
     if "error" not in operation:
         return None
     errors = operation["error"].get("errors", ())
@@ -49,7 +76,8 @@ def compute_error(operation: Json, action: str) -> OperationError | None:
     return OperationError(action, operation["name"], detail, reasons, operation.get("httpErrorStatusCode", 0))
 
 
-def gke_error(operation: Json, action: str) -> OperationError | None:
+def _find_status_error(operation: Json, action: str) -> OperationError | None:
+    """The other APIs share one form of error. GKE adds a message and conditions of its own."""
     if not (operation.get("error") or operation.get("statusMessage")):
         return None
     error = operation.get("error", {})
@@ -57,27 +85,3 @@ def gke_error(operation: Json, action: str) -> OperationError | None:
     reasons = [condition["code"] for condition in conditions if "code" in condition]
     detail = operation.get("statusMessage") or error.get("message", "")
     return OperationError(action, operation["name"], detail, reasons, error.get("code", 0))
-
-
-def poll_delay(client: Client, attempt: int) -> float:
-    """Quick at first, as most operations take seconds, then every five."""
-    return min(5.0, client.retry.max_delay, client.retry.first_delay * 1.3 ** min(attempt, 50))
-
-
-def _wait(client: Client, operation: Json, action: str, poll: Callable[[Json], Json]) -> Json:
-    for attempt in itertools.count():
-        if operation.get("status") == "DONE":
-            break
-        if client.deadline.expired():
-            state = f"operation {operation['name']} is still {operation.get('status')}, and goes on."
-            raise client.out_of_time(action, state, operation=operation["name"])
-        if attempt:
-            client.deadline.sleep(poll_delay(client, attempt - 1))
-        try:
-            operation = poll(operation)
-        except ApiError as error:
-            if not error.transient:
-                raise
-        except DeadlineExceeded:
-            continue  # reported above, with the operation's name
-    return operation

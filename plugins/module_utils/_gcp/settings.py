@@ -10,11 +10,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._core.durations import parse_duration
-from .._core.errors import InputError, one_of
+from .._core.durations import parse_timeout
+from .._core.errors import InputError
+from .._core.values import bad_value, is_blank, parse_choice, parse_mapping
+from .._core.words import suggest
+from .discovery import list_apis
 
 AUTH_KINDS = ["application", "serviceaccount", "machineaccount", "accesstoken"]
-APIS = ["compute", "container", "iamcredentials", "secretmanager", "tpu"]
+_MAIN_APIS = "compute, container, iamcredentials, secretmanager, tpu"
+_ENDPOINT_VARIABLE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_"
 
 # Each credential option: its environment variable and the auth_kind that it implies.
 _CREDENTIALS = {
@@ -25,7 +29,7 @@ _CREDENTIALS = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class CloudSettings:
     project: str | None = None
     auth_kind: str = "application"
     service_account_file: str | None = None
@@ -35,32 +39,34 @@ class Settings:
     api_endpoints: Mapping[str, str] = field(default_factory=dict)
     timeout: int = 3600
 
+    def endpoint(self, api: str) -> str | None:
+        """Checked on use, since a variable that was set for gcloud may be about an API that we never call."""
+        url = self.api_endpoints.get(api)
+        return url and _check_endpoint(api, url)
 
-def resolve_settings(options: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
+
+def resolve_settings(options: Mapping[str, Any], environ: Mapping[str, str]) -> CloudSettings:
     """Options beat the environment, and a blank value in either is unset."""
 
     def setting(option: str, variable: str) -> str | None:
         return _text(options.get(option)) or _text(environ.get(variable))
 
-    timeout = parse_timeout(options.get("timeout"))
+    timeout = parse_task_timeout(options.get("timeout"))
     auth_kind, credential = _choose_credential(options, environ)
-    return Settings(
+    return CloudSettings(
         project=setting("project", "GCP_PROJECT"),
         auth_kind=auth_kind,
         service_account_file=credential.get("service_account_file"),
         service_account_contents=credential.get("service_account_contents"),
         access_token=credential.get("access_token"),
         impersonate_service_account=setting("impersonate_service_account", "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT"),
-        api_endpoints=_endpoints(options.get("api_endpoints") or {}, environ),
+        api_endpoints=_choose_endpoints(parse_mapping("api_endpoints", options.get("api_endpoints")), environ),
         timeout=timeout,
     )
 
 
-def parse_timeout(value: object) -> int:
-    timeout = parse_duration("timeout", "1h" if value is None or not str(value).strip() else value)
-    if timeout < 1:
-        raise InputError("timeout: it must be at least one second.")
-    return timeout
+def parse_task_timeout(value: object) -> int:
+    return parse_timeout("timeout", "1h" if is_blank(value) else value)
 
 
 def _text(value: object) -> str | None:
@@ -75,7 +81,7 @@ def _choose_credential(options: Mapping[str, Any], environ: Mapping[str, str]) -
     inherited = {option: value for option, (name, _kind) in _CREDENTIALS.items() if (value := _text(environ.get(name)))}
     # AWX always sets GCP_AUTH_KIND, which must not hide a credential given as an option.
     named = _text(options.get("auth_kind")) or (None if given else _text(environ.get("GCP_AUTH_KIND")))
-    kind = one_of("auth_kind", named, AUTH_KINDS) if named else None
+    kind = parse_choice("auth_kind", named, AUTH_KINDS) if named else None
     fitting = [option for option, (_name, implied) in _CREDENTIALS.items() if kind in (None, implied)]
 
     if unfit := [option for option in given if option not in fitting]:
@@ -92,14 +98,23 @@ def _choose_credential(options: Mapping[str, Any], environ: Mapping[str, str]) -
     return kind or "application", {}
 
 
-def _endpoints(given: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
-    by_api = {one_of("api_endpoints", api, APIS): url for api, url in given.items()}
-    endpoints = {}
-    for api in APIS:
-        url = _text(by_api.get(api)) or _text(environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api.upper()}"))
-        if url is None:
-            continue
-        if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
-            raise InputError(f"api_endpoints: {url!r} for {api} is not a URL such as https://{api}.googleapis.com/.")
-        endpoints[api] = url.rstrip("/") + "/"
-    return endpoints
+def _choose_endpoints(given: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
+    urls = {
+        name.removeprefix(_ENDPOINT_VARIABLE).lower(): url
+        for name, value in environ.items()
+        if name.startswith(_ENDPOINT_VARIABLE) and (url := _text(value))
+    }
+    known = list_apis() if given else set()
+    for name, value in given.items():
+        api = name.strip().lower()
+        if api not in known:
+            raise bad_value("api_endpoints", name, f"one of {_MAIN_APIS} or Google's other APIs", suggest(api, known))
+        if url := _text(value):
+            urls[api] = _check_endpoint(api, url)
+    return {api: url.rstrip("/") + "/" for api, url in urls.items()}
+
+
+def _check_endpoint(api: str, url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
+        raise bad_value(f"api_endpoints.{api}", url, f"a URL such as https://{api}.googleapis.com/")
+    return url

@@ -4,15 +4,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
+from .._core.converge import Outcome
+from .._core.words import first_few
+from .binary import Gcsfuse
+from .live import HEALTHY, MountTable
 from .options import OFF, ON, Options, in_effect
+from .plan import MOUNT, MountPlan
 from .wanted import Mount
 
 _DEFEATING = {"implicit_dirs": OFF, "metadata_cache_ttl_secs": "0", "stat_cache_max_size_mb": "0"}
 
 
-def advise(mount: Mount, written: Options, neighbours: Sequence[Mount]) -> Iterator[str]:
+def _advise_on_options(mount: Mount, written: Options, neighbours: Sequence[Mount]) -> Iterator[str]:
     """`written` is what goes into fstab, where the profile may be spelled out."""
     yield from mount.notes
     options, running = mount.options, in_effect(written)
@@ -42,3 +49,42 @@ def _writes_into(other: Mount, mount: Mount) -> bool:
         return False
     shorter, longer = sorted(f"{each.options.get('only_dir', '')}/".lstrip("/") for each in (mount, other))
     return longer.startswith(shorter)
+
+
+def list_remarks(plan: MountPlan, mounts: Sequence[Mount], gcsfuse: Gcsfuse | None) -> Iterator[str]:
+    """Advice on settings comes with the run that applies them, and not with every later one."""
+    live, path = plan.found.live, plan.found.path
+    if plan.mount.wants_line and plan.actions:
+        yield from _advise_on_options(plan.mount, plan.options, mounts)
+    if plan.mount.wants_line and live and live.health == HEALTHY and live.options is None:
+        yield "The mount's daemon cannot be seen, so its options were not checked. Use become: true."
+    if plan.live_action == MOUNT and gcsfuse is None:
+        yield "gcsfuse is not installed yet, which the real run needs."
+    elif plan.line_action and gcsfuse is None and "profile" in plan.options:
+        yield "gcsfuse is not installed, so the line says profile=. Install 3.4.0 or later, or run this again after."
+    if plan.live_action == MOUNT and not MountTable.read().has_automount(path):
+        with suppress(OSError):
+            if os.listdir(path):
+                yield "The folder is not empty, and the mount hides what is in it."
+
+
+def list_cache_remarks(plan: MountPlan, table: MountTable) -> Iterator[str]:
+    options = plan.options
+    if "cache_dir" not in options or options.get("file_cache_max_size_mb", "-1") != "-1":
+        return
+    disk_may_come = any(name.startswith("x-systemd.requires=") for name in options) and not table.at(plan.found.path)
+    if table.holding(table.resolve(options["cache_dir"])) == "/" and not disk_may_come:
+        yield (
+            "The file cache is unlimited and on the root file system, which it can fill. "
+            "Move cache_dir to another disk, or set file_cache_max_size_mb."
+        )
+
+
+def warn_once(outcomes: Sequence[Outcome], remarks: Mapping[str, Sequence[str]]) -> None:
+    """A remark about several mounts is one warning that names them. `remarks` are by path."""
+    concerned: dict[str, list[Outcome]] = {}
+    for outcome in outcomes:
+        for remark in dict.fromkeys(remarks[outcome.name]):
+            concerned.setdefault(remark, []).append(outcome)
+    for remark, group in concerned.items():
+        group[0].warnings.append(f"{first_few(outcome.name for outcome in group)}: {remark}")

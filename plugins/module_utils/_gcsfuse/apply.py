@@ -14,7 +14,7 @@ from .fstab import FstabFile, edit
 from .live import HUNG, MountTable
 from .mounter import Busy, Mounter, MountFailed, unmount
 from .options import in_effect
-from .plan import MOUNT, REMOUNT, Plan, still_in_use
+from .plan import MOUNT, REMOUNT, MountPlan, still_in_use
 from .processes import end
 from .read import entries_by_path
 
@@ -33,7 +33,7 @@ class Applier:
         self._needs_reload = False
         self.backup_file: str | None = None
 
-    def apply(self, plan: Plan) -> Plan:
+    def apply(self, plan: MountPlan) -> MountPlan:
         """Returns what was done: less than planned if the mount has come into use since it was read."""
         if not plan.mount.wants_line and plan.actions:
             self._release(plan)
@@ -47,21 +47,21 @@ class Applier:
         if self._needs_reload:
             self._mounter.reload()
 
-    def _release(self, plan: Plan) -> None:
-        self._mounter.cancel_waiting(plan.actual.path)
+    def _release(self, plan: MountPlan) -> None:
+        self._mounter.cancel_waiting(plan.found.path)
         try:
             if plan.live_action:
                 self._unmount(plan)
         except Busy:
-            raise still_in_use(plan.mount, plan.actual.live) from None
-        self._mounter.stop_automount(plan.actual.path)
+            raise still_in_use(plan.mount, plan.found.live) from None
+        self._mounter.stop_automount(plan.found.path)
         if plan.line_action:
             self._write_line(plan)
         if plan.mount.state == "absent":
-            _remove_if_empty(plan.actual.path)
+            _remove_if_empty(plan.found.path)
 
-    def _mount(self, plan: Plan) -> Plan:
-        mount, path = plan.mount, plan.actual.path
+    def _mount(self, plan: MountPlan) -> MountPlan:
+        mount, path = plan.mount, plan.found.path
         deadline = Deadline(mount.timeout)
         try:
             # Each step that is done registers how to undo it.
@@ -87,37 +87,37 @@ class Applier:
             raise MountFailed(f"Cannot mount {mount.bucket} at {mount.path}: {error.msg}") from error
         return plan
 
-    def _unmount(self, plan: Plan) -> None:
-        live = plan.actual.live
-        unmount(plan.actual.path, detach=plan.may_detach)
+    def _unmount(self, plan: MountPlan) -> None:
+        live = plan.found.live
+        unmount(plan.found.path, detach=plan.may_detach)
         if live and live.daemon and live.health == HUNG:
             end([live.daemon])
 
-    def _mount_previous(self, plan: Plan) -> None:
-        live, path = plan.actual.live, plan.actual.path
+    def _mount_previous(self, plan: MountPlan) -> None:
+        live, path = plan.found.live, plan.found.path
         if live is None or live.options is None:
             return
         # While a remount was pending, fstab no longer described the running mount.
-        as_in_fstab = [(entry.source, in_effect(entry.options)) for entry in plan.actual.entries[:1]]
+        as_in_fstab = [(entry.source, in_effect(entry.options)) for entry in plan.found.entries[:1]]
         if as_in_fstab == [(live.bucket, in_effect(live.options))]:
-            with suppress(MountFailed):
+            with suppress(FlexstartError):
                 self._mounter.mount_line(live.bucket, path, live.options, Deadline(plan.mount.timeout))
                 return
         # Also for a line that no longer starts, such as one whose required unit now fails.
-        with suppress(MountFailed):  # The result says whether anything is mounted.
+        with suppress(FlexstartError):  # The result says whether anything is mounted.
             self._mounter.mount(live.bucket, path, live.options, Deadline(plan.mount.timeout))
 
-    def _write_line(self, plan: Plan) -> tuple[bytes, bytes]:
+    def _write_line(self, plan: MountPlan) -> tuple[bytes, bytes]:
         if plan.mount.backup and self.backup_file is None and os.path.exists(self._file.path):
             self.backup_file = self._file.back_up()
-        return self._edit(plan.actual.path, plan.line)
+        return self._edit(plan.found.path, plan.line)
 
-    def _restore_line(self, plan: Plan, before: bytes, after: bytes) -> None:
+    def _restore_line(self, plan: MountPlan, before: bytes, after: bytes) -> None:
         try:
             if self._file.read() == after:
                 self._file.write(before)
             else:  # A program that takes no lock has written since. Its work stays.
-                self._edit(plan.actual.path, plan.actual.entries[0].text if plan.actual.entries else None)
+                self._edit(plan.found.path, plan.found.entries[0].text if plan.found.entries else None)
         except FlexstartError as error:
             raise LineNotRestored(f"Cannot mount {plan.mount.path}, and its new line stays: {error.msg}") from error
 

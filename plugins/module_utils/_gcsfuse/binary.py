@@ -6,9 +6,9 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 
 from .._core.errors import FlexstartError
+from .._host.commands import execute
 
 # Where mount.gcsfuse looks. It ignores PATH.
 LOCATIONS = ("/usr/bin/gcsfuse", "/usr/local/bin/gcsfuse")
@@ -36,10 +36,5 @@ class Gcsfuse:
         return self._answers[name]
 
     def _help(self, *flags: str) -> str:
-        try:
-            done = subprocess.run(
-                [self.path, *flags, "--help"], capture_output=True, text=True, errors="replace", timeout=30, check=False
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise FlexstartError(f"Cannot run {self.path} --help: {error}. Install gcsfuse again.") from error
+        done = execute([self.path, *flags, "--help"], f"run {self.path} --help", env=os.environ, timeout=30)
         return done.stdout + done.stderr

@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import re
 import time
@@ -13,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .._core.durations import Deadline
 from .._core.errors import DeadlineExceeded, FlexstartError, InputError
 from .._host.files import replace_file
+from .._host.locks import take_lock
 from .options import Options, from_fstab, render
 
 SYSTEM_FSTAB = "/etc/fstab"
@@ -140,22 +139,15 @@ class FstabFile:
             )
         return content
 
-    def check_writable(self) -> None:
-        if not os.access(self.folder, os.W_OK):
-            raise InputError(f"{self.path} must change, but {self.folder} is not writable. Use become: true.")
-
     @contextmanager
     def locked(self, seconds: float) -> Iterator[None]:
         """The lock is on the folder: it outlasts the file's replacement and leaves no file behind."""
         folder = os.open(self.folder, os.O_RDONLY)
         try:
-            deadline = Deadline(seconds)
-            while not _try_lock(folder):
-                if deadline.expired():
-                    raise DeadlineExceeded(
-                        f"Another run has been working on {self.path} for {seconds:.0f} s. Try again, or raise timeout."
-                    )
-                time.sleep(0.05)
+            if not take_lock(folder, seconds):
+                raise DeadlineExceeded(
+                    f"Another run has been working on {self.path} for {seconds:.0f} s. Try again, or raise timeout."
+                )
             yield
         finally:
             os.close(folder)
@@ -174,11 +166,3 @@ class FstabFile:
         except OSError as error:
             hint = " It is a mount point, so it cannot be replaced safely." if error.errno == errno.EBUSY else ""
             raise FlexstartError(f"Cannot write {target}, which is unchanged: {error.strerror}.{hint}") from error
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

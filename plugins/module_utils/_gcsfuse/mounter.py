@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 
 from .._core.durations import Deadline
 from .._core.errors import FlexstartError
+from .._host.systemd import forget_failure, has_systemd, read_journal, read_unit, systemctl
 from .live import MountTable
 from .options import Options, is_boot_option, render
 from .processes import end, find_daemons
@@ -43,19 +44,19 @@ class Mounter:
     """Where systemd runs, it starts the daemons. They would otherwise end with the login that mounted them."""
 
     def __init__(self, system_fstab: bool) -> None:
-        self._systemd = os.path.isdir("/run/systemd/system")
+        self._systemd = has_systemd()
         self._units = self._systemd and system_fstab
 
     def reload(self) -> None:
         """Have systemd make its units from fstab again."""
         if self._units:
-            run(["systemctl", "daemon-reload"])
+            systemctl("daemon-reload")
 
     def missing_units(self, options: Options) -> list[str]:
         """Of the services and targets that are required. Other kinds of unit can appear with a reload or a disk."""
         required = (re.fullmatch(r"x-systemd\.requires=(.+\.(?:service|target))", name) for name in options)
         units = [match[1] for match in required if match and self._units]
-        return [unit for unit in units if _property(unit, "LoadState") in ("not-found", "masked")]
+        return [unit for unit in units if read_unit(unit)["LoadState"] in ("not-found", "masked")]
 
     def mount_line(self, bucket: str, path: str, options: Options, deadline: Deadline) -> None:
         """Mount what fstab says for the path."""
@@ -69,12 +70,13 @@ class Mounter:
             with _nothing_left_on_failure(path):
                 # Until systemd has noticed an unmount, starting the unit succeeds and does nothing.
                 while not MountTable.read().ours(path):
-                    run(["systemctl", "start", "--", unit], deadline)
+                    _run_mounter(["systemctl", "start", "--", unit], deadline)
         except MountFailed as error:
-            timed_out, log = deadline.expired(), _journal(unit, since)
-            with suppress(MountFailed):
+            timed_out = deadline.expired()
+            log = _gist(read_journal(unit, f"--since=@{since:.6f}"))
+            with suppress(FlexstartError):
                 _stop(unit)
-                run(["systemctl", "reset-failed", "--", unit])
+            forget_failure(unit)
             raise MountFailed(f"{_no_answer(deadline)} {log}".strip() if timed_out else log or str(error)) from error
 
     def mount(self, bucket: str, path: str, options: Options, deadline: Deadline) -> None:
@@ -85,7 +87,7 @@ class Mounter:
         if self._systemd:
             command = ["systemd-run", "--scope", "--quiet", "--collect", *command]
         with _nothing_left_on_failure(path):
-            run(command, deadline)
+            _run_mounter(command, deadline)
 
     def rehearse(self, bucket: str, options: Options, deadline: Deadline) -> None:
         """Prove on a scratch folder that these settings mount, before a working mount is given up for them."""
@@ -103,8 +105,8 @@ class Mounter:
     def cancel_waiting(self, path: str) -> None:
         """After a boot with storage down, the unit may still be trying to mount an earlier line."""
         if self._units:
-            with suppress(MountFailed):
-                if _property(unit_name(path), "ActiveState") == "activating":
+            with suppress(FlexstartError):
+                if read_unit(unit_name(path))["ActiveState"] == "activating":
                     _stop(unit_name(path))
 
     def stop_automount(self, path: str) -> None:
@@ -119,7 +121,7 @@ def unmount(path: str, *, detach: bool) -> None:
     """
     for _layer in MountTable.read().ours(path):
         try:
-            run(["umount", "--no-canonicalize", *(["--lazy"] if detach else []), path])
+            _run_mounter(["umount", "--no-canonicalize", *(["--lazy"] if detach else []), path])
         except MountFailed as error:
             if "busy" in str(error):
                 raise Busy(f"{path} is in use") from error
@@ -127,7 +129,8 @@ def unmount(path: str, *, detach: bool) -> None:
                 raise MountFailed(f"Cannot unmount {path}: {error}") from error
 
 
-def run(command: Sequence[str], deadline: Deadline | None = None) -> str:
+def _run_mounter(command: Sequence[str], deadline: Deadline | None = None) -> str:
+    """Unlike an ordinary command, this one may start a daemon, or hang where no signal reaches it."""
     deadline = deadline or Deadline(HOUSEKEEPING_SECONDS)
     if deadline.expired():
         raise MountFailed(_no_answer(deadline))
@@ -159,13 +162,9 @@ def run(command: Sequence[str], deadline: Deadline | None = None) -> str:
     return said
 
 
-def _property(unit: str, name: str) -> str:
-    return run(["systemctl", "show", "-p", name, "--", unit]).rpartition("=")[2]
-
-
 def _stop(unit: str) -> None:
     """Only this unit. A plain stop would take along every service that requires it, such as slurmd."""
-    run(["systemctl", "stop", "--job-mode=ignore-dependencies", "--", unit])
+    systemctl("stop", "--job-mode=ignore-dependencies", "--", unit, timeout=HOUSEKEEPING_SECONDS)
 
 
 @contextmanager
@@ -185,17 +184,6 @@ def _no_answer(deadline: Deadline) -> str:
         f"no answer within {deadline.seconds:.0f} s. "
         "Check the network, the endpoint, the credentials and the required units, or raise timeout."
     )
-
-
-def _journal(unit: str, since: float) -> str:
-    try:
-        subprocess.run(["journalctl", "--sync"], capture_output=True, timeout=5, check=False)
-        command = ["journalctl", "--quiet", "--output=cat", f"--since=@{since:.6f}", f"--unit={unit}"]
-        return _gist(
-            subprocess.run(command, capture_output=True, timeout=5, check=False).stdout.decode(errors="replace")
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
 
 
 def _gist(output: str) -> str:

@@ -24,8 +24,8 @@ def mount_all(items: Sequence[Mapping[str, Any]], defaults: Mapping[str, Any] | 
     """Returns an exit status, which is 0 only if every mount works."""
     try:
         outcomes = ensure_mounts(parse_mounts(items, defaults), check_mode=False)
-    except FlexstartError as error:
-        _log(f"error: {error.msg}")
+    except (FlexstartError, OSError) as error:
+        _log(f"error: {error}")
         return 1
     for outcome in outcomes:
         for warning in outcome.warnings:

@@ -6,9 +6,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 
 from .._core.errors import InputError
+from .._core.values import bad_value, parse_boolean
+from .._core.words import find_nearest
 from .flags import FLAG_KINDS
 from .options import MOUNT_SWITCHES, OFF, ON, OPPOSITES, Options, is_annotation
 
@@ -20,10 +21,6 @@ _UNUSABLE = {
     ),
     **dict.fromkeys(("foreground", "help", "version"), "the mount would never finish"),
 }
-_BOOLEANS = {
-    **dict.fromkeys(("true", "yes", "on", "1"), ON),
-    **dict.fromkeys(("false", "no", "off", "0"), OFF),
-}
 _FORMATS = {
     "integer": (r"0|-?[1-9][0-9]{0,17}", "a whole number with no unit or leading zero, such as 60 or -1"),
     "number": (r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?", "a number, such as 1.5"),
@@ -31,6 +28,7 @@ _FORMATS = {
     "path": (r"/.*", "an absolute path"),
     "owner": (r"-1|[^\s:-][^\s:]*", "a number or a name"),
 }
+_MODE = 'three octal digits in quotes, such as "644"'
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s,])+""")
 _REPEATABLE = re.compile(r"x-systemd\.(requires|wants|after|before|wanted-by|required-by|\w+-mounts-for)=")
 
@@ -52,20 +50,17 @@ def overlay(lower: Options, upper: Options) -> Options:
 
 
 def closest_option(name: str, cutoff: float = 0.6) -> str | None:
-    return next(iter(get_close_matches(name, _KNOWN, n=1, cutoff=cutoff)), None)
+    return find_nearest(name, _KNOWN, cutoff)
 
 
-def parse_boolean(name: str, value: object) -> str:
-    try:
-        return _BOOLEANS[str(value).strip().lower()]
-    except KeyError:
-        raise InputError(f"{name} is {value!r}, but must be true or false.") from None
+def parse_switch(name: str, value: object) -> str:
+    return ON if parse_boolean(name, value) else OFF
 
 
 def checked_text(name: str, value: object) -> str:
     """Text that stays one value on its way through fstab, systemd, mount(8) and gcsfuse."""
     if not isinstance(value, (str, int, float)):
-        raise InputError(f"{name} is {value!r}, but must be a single value.")
+        raise bad_value(name, value, "a single value")
     text = str(value).strip()
     if not text.isprintable() or re.search(r'[,"]|\\\\|\\$', text):
         raise InputError(
@@ -120,9 +115,9 @@ def _option(spelling: str, raw: object, notes: list[str]) -> tuple[str, str]:
     if name in _UNUSABLE:
         raise InputError(f"option {name} is not allowed: {_UNUSABLE[name]}. Remove it.")
     if name in OPPOSITES:
-        return OPPOSITES[name], OFF if parse_boolean(name, raw) == ON else ON
+        return OPPOSITES[name], OFF if parse_switch(name, raw) == ON else ON
     if name in MOUNT_SWITCHES or FLAG_KINDS.get(name) == "switch":
-        return name, parse_boolean(name, raw)
+        return name, parse_switch(name, raw)
     return name, _value(name, raw, notes)
 
 
@@ -142,7 +137,7 @@ def _value(name: str, raw: object, notes: list[str]) -> str:
         raise InputError(f"only_dir is {raw!r}, which YAML did not read as text. Put it in quotes.")
     text = checked_text(name, raw)
     if kind in _FORMATS and not re.fullmatch(_FORMATS[kind][0], text):
-        raise InputError(f"{name} is {text!r}, but must be {_FORMATS[kind][1]}.")
+        raise bad_value(name, text, _FORMATS[kind][1])
     return text
 
 
@@ -150,7 +145,7 @@ def _mode_from_text(name: str, raw: object) -> str:
     text = checked_text(name, raw)
     digits = re.fullmatch(r"(?:0o?)?([0-7]{3})", text)
     if not digits:
-        raise InputError(f'{name} is {text!r}, but must be three octal digits in quotes, such as "644".')
+        raise bad_value(name, text, _MODE)
     # A template turns YAML's 0644 into the text 420.
     if text == digits[1] and not _is_plausible(int(text, 8)) and _is_plausible(int(text)):
         raise InputError(
@@ -166,7 +161,7 @@ def _mode_from_number(name: str, number: int, notes: list[str]) -> str:
     if re.fullmatch(r"[0-7]{3}", str(number)):
         readings.append(int(str(number), 8))
     if not readings:
-        raise InputError(f'{name} is {number}, but must be three octal digits in quotes, such as "644".')
+        raise bad_value(name, number, _MODE)
     plausible = [mode for mode in readings if _is_plausible(mode)]
     if len(plausible) != 1:
         meanings = " or ".join(f'"0{mode:03o}"' for mode in readings)

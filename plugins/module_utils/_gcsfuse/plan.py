@@ -6,8 +6,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .._core.differences import Difference
+from .._core.disrupt import Permit, ask_permit
 from .._core.errors import DisruptionRefused, InputError
-from .._core.plan import Difference, may_disrupt
+from .._core.words import first_few
 from .fstab import Entry, format_line
 from .live import DEAD, HEALTHY, Live
 from .options import Options, in_effect
@@ -16,11 +18,11 @@ from .wanted import Mount
 ADD_LINE, UPDATE_LINE, REMOVE_LINE = "add_line", "update_line", "remove_line"
 MOUNT, REMOUNT, UNMOUNT = "mount", "remount", "unmount"
 
-_HOLDERS_NAMED = 5
+_NO_PERMIT = Permit(granted=False)
 
 
 @dataclass(frozen=True)
-class Actual:
+class FoundMount:
     """What the host has at a mount's path."""
 
     path: str  # With symlinks resolved, as the kernel and systemd know it.
@@ -31,14 +33,15 @@ class Actual:
 
 
 @dataclass(frozen=True)
-class Plan:
+class MountPlan:
     mount: Mount
     options: Options  # As this host's gcsfuse needs them.
-    actual: Actual
+    found: FoundMount
     line: str | None  # What fstab says afterwards.
     line_action: str | None = None
     live_action: str | None = None
     differences: tuple[str, ...] = ()  # Between the live mount and the wanted one.
+    permit: Permit = _NO_PERMIT  # To interrupt the live mount.
 
     @property
     def actions(self) -> list[str]:
@@ -51,31 +54,30 @@ class Plan:
     @property
     def may_detach(self) -> bool:
         """Only a working mount that the user has not given up is left to the kernel's own busy check."""
-        live = self.actual.live
-        return live is not None and (self.mount.disrupt == "always" or live.health != HEALTHY)
+        live = self.found.live
+        return live is not None and (self.permit.may_end_work or live.health != HEALTHY)
 
 
-def plan_mount(mount: Mount, options: Options, actual: Actual) -> Plan:
-    _refuse_foreign(mount, actual)
-    line, line_action = _plan_line(mount, options, actual.entries)
-    differences = find_differences(mount, options, actual) if mount.wants_line else ()
-    live_action = _plan_live(mount, actual.live, differences)
-    if live_action in (REMOUNT, UNMOUNT) and actual.mounts_below:
+def plan_mount(mount: Mount, options: Options, found: FoundMount) -> MountPlan:
+    _refuse_foreign(mount, found)
+    line, line_action = _plan_line(mount, options, found.entries)
+    differences = find_differences(mount, options, found) if mount.wants_line else ()
+    permit = _ask_to_interrupt(mount, found.live)
+    live_action = _plan_live(mount, found.live, differences, permit)
+    if live_action in (REMOUNT, UNMOUNT) and found.mounts_below:
         raise DisruptionRefused(
-            f"{mount.path} must be unmounted, but {actual.mounts_below[0]} is mounted inside it. Unmount that first."
+            f"{mount.path} must be unmounted, but {found.mounts_below[0]} is mounted inside it. Unmount that first."
         )
-    if live_action == MOUNT and actual.mounts_below:
+    if live_action == MOUNT and found.mounts_below:
         raise InputError(
-            f"A mount at {mount.path} would hide {actual.mounts_below[0]}, which is mounted inside it. "
+            f"A mount at {mount.path} would hide {found.mounts_below[0]}, which is mounted inside it. "
             "Choose another path, or unmount that first."
         )
-    return Plan(mount, options, actual, line, line_action, live_action, differences)
+    return MountPlan(mount, options, found, line, line_action, live_action, differences, permit)
 
 
 def users_of(live: Live | None) -> str:
-    holders = live.holders if live else ()
-    more = f" and {len(holders) - _HOLDERS_NAMED} more" if len(holders) > _HOLDERS_NAMED else ""
-    return ", ".join(map(str, holders[:_HOLDERS_NAMED])) + more or "a process that cannot be seen from here"
+    return first_few(live.holders if live else ()) or "a process that cannot be seen from here"
 
 
 def still_in_use(mount: Mount, live: Live | None) -> DisruptionRefused:
@@ -85,8 +87,8 @@ def still_in_use(mount: Mount, live: Live | None) -> DisruptionRefused:
     )
 
 
-def _refuse_foreign(mount: Mount, actual: Actual) -> None:
-    for entry in actual.entries:
+def _refuse_foreign(mount: Mount, found: FoundMount) -> None:
+    for entry in found.entries:
         where = f"Line {entry.index + 1} of {mount.fstab}"
         if not entry.is_gcsfuse:
             raise InputError(
@@ -95,9 +97,9 @@ def _refuse_foreign(mount: Mount, actual: Actual) -> None:
             )
         if "\r" in entry.text:
             raise InputError(f"{where} has a carriage return inside it, and may be several lines. Use Unix line ends.")
-    if actual.foreign_types:
+    if found.foreign_types:
         raise InputError(
-            f"Another file system ({actual.foreign_types[-1]}) is mounted at {mount.path}. "
+            f"Another file system ({found.foreign_types[-1]}) is mounted at {mount.path}. "
             "Choose another path, or unmount it."
         )
 
@@ -112,32 +114,40 @@ def _plan_line(mount: Mount, options: Options, entries: tuple[Entry, ...]) -> tu
     return format_line(mount.bucket, mount.path, options), UPDATE_LINE if entries else ADD_LINE
 
 
-def find_differences(mount: Mount, options: Options, actual: Actual) -> tuple[str, ...]:
-    live = actual.live
+def find_differences(mount: Mount, options: Options, found: FoundMount) -> tuple[str, ...]:
+    live = found.live
     if live is None:
         return ()
-    found = [] if live.health == HEALTHY else ["its daemon is gone" if live.health == DEAD else "its daemon hangs"]
+    differences = (
+        [] if live.health == HEALTHY else ["its daemon is gone" if live.health == DEAD else "its daemon hangs"]
+    )
     if live.layers > 1:
-        found.append(f"{live.layers} mounts are stacked")
+        differences.append(f"{live.layers} mounts are stacked")
     if live.bucket != mount.bucket:
-        found.append(str(Difference("bucket", live.bucket, mount.bucket)))
+        differences.append(str(Difference("bucket", live.bucket, mount.bucket)))
     if live.options is not None:
         has, wants = in_effect(live.options), in_effect(options)
         names = sorted(name for name in {*has, *wants} if has.get(name) != wants.get(name))
-        found += [str(Difference(name, has.get(name), wants.get(name))) for name in names]
-    elif live.health != DEAD and not any(in_effect(entry.options) == in_effect(options) for entry in actual.entries):
-        found.append("its options cannot be read, and fstab had other ones")
-    return tuple(found)
+        differences += [str(Difference(name, has.get(name), wants.get(name))) for name in names]
+    elif live.health != DEAD and not any(in_effect(entry.options) == in_effect(options) for entry in found.entries):
+        differences.append("its options cannot be read, and fstab had other ones")
+    return tuple(differences)
 
 
-def _plan_live(mount: Mount, live: Live | None, differences: tuple[str, ...]) -> str | None:
+def _ask_to_interrupt(mount: Mount, live: Live | None) -> Permit:
+    if live is None:
+        return _NO_PERMIT
+    # Nobody can be interrupted on a dead mount. A daemon that hangs may only be overloaded, so it counts as alive.
+    is_dead = live.health == DEAD
+    use = users_of(live) if live.holders and not is_dead else None
+    return ask_permit(mount.disrupt, lambda: use, harmless_if_idle=is_dead or not mount.wants_line)
+
+
+def _plan_live(mount: Mount, live: Live | None, differences: tuple[str, ...], permit: Permit) -> str | None:
     if live is None:
         return MOUNT if mount.state == "mounted" else None
-    # Nobody can be interrupted on a dead mount. A daemon that hangs may only be overloaded, so it counts as alive.
-    idle = live.health == DEAD or not live.holders
-    if not mount.wants_line:
-        if idle or mount.disrupt == "always":
-            return UNMOUNT
+    if mount.wants_line:
+        return REMOUNT if mount.state == "mounted" and differences and permit.granted else None
+    if not permit.granted:
         raise still_in_use(mount, live)
-    allowed = live.health == DEAD or may_disrupt(mount.disrupt, idle=idle)
-    return REMOUNT if mount.state == "mounted" and differences and allowed else None
+    return UNMOUNT

@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Look at the host once and plan every mount. Whatever can be refused is refused here, before the first write."""
+"""What the host has at each mount's path, and what it cannot do."""
 
 from __future__ import annotations
 
@@ -18,26 +18,25 @@ from .fstab import Entry, FstabFile, entries
 from .live import MountTable, read_live
 from .mounter import Mounter
 from .options import Options, expand_profile, is_flag
-from .plan import MOUNT, REMOUNT, Actual, Plan, plan_mount
+from .plan import MOUNT, REMOUNT, FoundMount, MountPlan
 from .wanted import Mount, refuse_overlaps, refuse_system_folder, unknown_flag
 
 
-def read_plans(mounts: Sequence[Mount], files: Mapping[str, FstabFile], gcsfuse: Gcsfuse | None) -> list[Plan]:
+def read_mounts(mounts: Sequence[Mount], files: Mapping[str, FstabFile]) -> list[FoundMount]:
     table = MountTable.read()
     paths = [refuse_system_folder(table.resolve(mount.path)) for mount in mounts]
     refuse_overlaps([replace(mount, path=path) for mount, path in zip(mounts, paths)])
     lines = {name: entries_by_path(file.read(), table) for name, file in files.items()}
     live = read_live(table, paths)
     leaving = {path for mount, path in zip(mounts, paths) if not mount.wants_line}
-    plans = []
+    found = []
     for mount, path in zip(mounts, paths):
         foreign = tuple(layer.type for layer in table.at(path) if not layer.is_gcsfuse)
         below = tuple(other for other in table.below(path) if other not in leaving)
-        actual = Actual(path, tuple(lines[mount.fstab].get(path, ())), live.get(path), foreign, below)
-        plans.append(plan_mount(mount, _options_here(mount, gcsfuse), actual))
-        if plans[-1].live_action == MOUNT and not table.has_automount(path):
+        found.append(FoundMount(path, tuple(lines[mount.fstab].get(path, ())), live.get(path), foreign, below))
+        if mount.state == "mounted" and path not in live and not foreign and not table.has_automount(path):
             _refuse_bad_mount_point(mount, path, table, leaving)
-    return plans
+    return found
 
 
 def _refuse_bad_mount_point(mount: Mount, path: str, table: MountTable, leaving: Collection[str]) -> None:
@@ -53,24 +52,24 @@ def _refuse_bad_mount_point(mount: Mount, path: str, table: MountTable, leaving:
         raise InputError(f"path {mount.path} is a file, but must be a folder. Move the file, or choose another path.")
 
 
-def refuse_impossible(plans: Sequence[Plan], files: Mapping[str, FstabFile], gcsfuse: Gcsfuse | None) -> None:
-    """What only a real run needs. In check mode, an earlier task may be about to provide it."""
-    for plan in plans:
-        if plan.line_action:
-            files[plan.mount.fstab].check_writable()
-        if plan.live_action and os.geteuid() != 0:
-            raise InputError(f"Only root can {plan.live_action} {plan.mount.path}. Use become: true.")
-        if plan.live_action in (MOUNT, REMOUNT) and gcsfuse is None:
-            raise InputError(
-                f"Cannot mount {plan.mount.path}: there is no gcsfuse at {' or '.join(LOCATIONS)}. "
-                "Install it, as the flexstart.gcp.gcsfuse role does, or use state: present."
+def find_blocker(plan: MountPlan, file: FstabFile, gcsfuse: Gcsfuse | None) -> str | None:
+    """What only a real run needs."""
+    if plan.line_action and not os.access(file.folder, os.W_OK):
+        return f"{file.path} must change, but {file.folder} is not writable. Use become: true."
+    if plan.live_action and os.geteuid() != 0:
+        return f"Only root can {plan.live_action} {plan.mount.path}. Use become: true."
+    if plan.live_action in (MOUNT, REMOUNT) and gcsfuse is None:
+        return (
+            f"Cannot mount {plan.mount.path}: there is no gcsfuse at {' or '.join(LOCATIONS)}. "
+            "Install it, as the flexstart.gcp.gcsfuse role does, or use state: present."
+        )
+    if plan.actions and plan.mount.state == "mounted":
+        for unit in Mounter(file.is_system).missing_units(plan.options):
+            return (
+                f"The mount at {plan.mount.path} requires {unit}, but this host has no such unit, "
+                "so no boot could mount it. Correct the name, or install the unit first."
             )
-        if plan.actions and plan.mount.state == "mounted":
-            for unit in Mounter(files[plan.mount.fstab].is_system).missing_units(plan.options):
-                raise InputError(
-                    f"The mount at {plan.mount.path} requires {unit}, but this host has no such unit, "
-                    "so no boot could mount it. Correct the name, or install the unit first."
-                )
+    return None
 
 
 def entries_by_path(content: bytes, table: MountTable) -> dict[str, list[Entry]]:
@@ -81,8 +80,11 @@ def entries_by_path(content: bytes, table: MountTable) -> dict[str, list[Entry]]
     return found
 
 
-def _options_here(mount: Mount, gcsfuse: Gcsfuse | None) -> Options:
-    options = {name: _id(mount, name) if name in ("uid", "gid") else value for name, value in mount.options.items()}
+def fit_options(mount: Mount, gcsfuse: Gcsfuse | None) -> Options:
+    """The mount's options as this host's gcsfuse needs them."""
+    options = {
+        name: _look_up_id(mount, name) if name in ("uid", "gid") else value for name, value in mount.options.items()
+    }
     if gcsfuse is None:
         for name in mount.unknown_flags:
             raise unknown_flag(mount, name, "is not one that we know, and no gcsfuse is installed to ask")
@@ -101,7 +103,7 @@ def _options_here(mount: Mount, gcsfuse: Gcsfuse | None) -> Options:
     return options
 
 
-def _id(mount: Mount, option: str) -> str:
+def _look_up_id(mount: Mount, option: str) -> str:
     name = mount.options[option]
     if re.fullmatch(r"-?[0-9]+", name):
         return str(int(name))

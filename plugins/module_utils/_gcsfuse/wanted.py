@@ -10,14 +10,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.durations import parse_duration
-from .._core.errors import InputError, nearest, one_of
+from .._core.disrupt import parse_disrupt
+from .._core.durations import parse_bounded_duration
+from .._core.errors import InputError
 from .._core.names import content_hash
-from .._core.plan import DISRUPT_CHOICES, refuse_duplicates
+from .._core.values import (
+    bad_value,
+    parse_boolean,
+    parse_choice,
+    parse_each,
+    parse_keys,
+    parse_mapping,
+    refuse_duplicates,
+    refuse_missing,
+    split_list,
+)
 from .flags import FLAG_KINDS, PROFILES
 from .fstab import SYSTEM_FSTAB, format_line
 from .mounter import unit_name
-from .option_input import checked_text, closest_option, overlay, parse_boolean, parse_options
+from .option_input import checked_text, closest_option, overlay, parse_options, parse_switch
 from .options import OFF, ON, Options, expand_profile, is_flag, settle
 
 MAX_MOUNTS = 500
@@ -61,38 +72,34 @@ class Mount:
 
 def parse_mounts(items: object, defaults: object = None) -> list[Mount]:
     """A whole list, where no argument spec has seen it: on the control node and on a booting node."""
-    if not isinstance(items, (list, tuple)):
-        raise InputError(f"The mounts must be a list, with a dash before each mount, but are {items!r}.")
     refuse_long_list(items)
-    shared = _given(defaults or {})
-    mounts = []
-    for index, item in enumerate(items):
-        try:
-            mounts.append(parse_mount(with_defaults(item, shared), shared.get("options")))
-        except InputError as error:
-            label = f" ({item['path']})" if isinstance(item, Mapping) and item.get("path") else ""
-            raise InputError(f"mounts[{index}]{label}: {error.msg}") from None
+    shared = _parse_keys("the mounts' defaults", defaults)
+
+    def parse(item: object) -> Mount:
+        return parse_mount(with_defaults(item, shared), shared.get("options"))
+
+    mounts = parse_each("mounts", items, parse, MAX_MOUNTS)
     refuse_overlaps(mounts)
     return mounts
 
 
 def parse_mount(item: Mapping[str, Any], shared_options: object = None) -> Mount:
     """`shared_options` lie under the item's own, name by name."""
-    given = {**DEFAULTS, **_given(item)}
-    path = _mount_point(given["path"])
-    state = one_of("state", given["state"], STATES)
-    timeout = parse_duration("timeout", given["timeout"])
-    if not 1 <= timeout <= 86400:
-        raise InputError(f"timeout is {given['timeout']!r}, but must be between 1s and 1d.")
+    given = {**DEFAULTS, **_parse_keys("a mount", item)}
+    refuse_missing(given, ["path"])
+    path = _parse_mount_point(given["path"])
+    state = parse_choice("state", given["state"], STATES)
+    timeout = parse_bounded_duration("timeout", given["timeout"], 1, 86400)
     notes: list[str] = []
     bucket, options = "", {}
     if state in ("mounted", "present"):
-        bucket, prefix = _bucket(given["bucket"])
+        refuse_missing(given, ["bucket"])
+        bucket, prefix = _parse_bucket(given["bucket"])
         written = overlay(parse_options(shared_options, notes), parse_options(given["options"], notes))
         options = _all_options(given, written, bucket, prefix, path)
         format_line(bucket, path, expand_profile(options))
-    disrupt = one_of("disrupt", given["disrupt"], DISRUPT_CHOICES)
-    backup = parse_boolean("backup", given["backup"]) == ON
+    disrupt = parse_disrupt("disrupt", given["disrupt"])
+    backup = parse_boolean("backup", given["backup"])
     return Mount(
         path, bucket, options, state, disrupt, str(given["fstab"]), backup, timeout, tuple(dict.fromkeys(notes))
     )
@@ -100,11 +107,11 @@ def parse_mount(item: Mapping[str, Any], shared_options: object = None) -> Mount
 
 def with_defaults(item: object, defaults: object) -> dict[str, Any]:
     """A key that is null or blank counts as left out."""
-    return {**_given(defaults or {}), **_given(item)}
+    return {**_parse_keys("the mounts' defaults", defaults), **_parse_keys("a mount", item)}
 
 
-def refuse_long_list(items: Sequence[object]) -> None:
-    if len(items) > MAX_MOUNTS:
+def refuse_long_list(items: object) -> None:
+    if isinstance(items, (list, tuple)) and len(items) > MAX_MOUNTS:
         raise InputError(
             f"{len(items)} mounts are more than the limit of {MAX_MOUNTS}. Each runs a daemon of its own; "
             "the bucket name _ mounts all buckets with one."
@@ -138,29 +145,22 @@ def unknown_flag(mount: Mount, name: str, judge: str) -> InputError:
     return InputError(f"The mount at {mount.path} has the option {name}, which {judge}. {fix}")
 
 
-def _given(item: object) -> dict[str, Any]:
-    if not isinstance(item, Mapping):
-        raise InputError(f"{item!r} is not a dict, such as {{bucket: acme-data, path: /data}}.")
-    for name in item:
-        if name not in DEFAULTS:
-            is_option = str(name).replace("-", "_") in FLAG_KINDS
-            hint = "".join(f" Did you mean {match}?" for match in nearest(str(name), DEFAULTS))
-            hint = " It belongs under options." if is_option and name != "cache-dir" else hint
-            raise InputError(f"{name} is not a key of a mount.{hint} The keys are {', '.join(sorted(DEFAULTS))}.")
-    return {name: value for name, value in item.items() if value is not None and str(value).strip()}
+def _parse_keys(what: str, item: object) -> dict[str, Any]:
+    for name in parse_mapping(what, item).keys() - DEFAULTS.keys():
+        if name.replace("-", "_") in FLAG_KINDS and name != "cache-dir":
+            raise InputError(f"{name} is not a key of {what}. It belongs under options.")
+    return parse_keys(what, item, DEFAULTS)
 
 
-def _absolute(name: str, value: object) -> str:
+def _parse_absolute(name: str, value: object) -> str:
     text = str(value).strip()
     if not text.startswith("/") or ".." in text.split("/") or not text.isprintable():
-        raise InputError(f"{name} is {text!r}, but must be an absolute path with no '..' and no invisible character.")
+        raise bad_value(name, text, "an absolute path with no '..' and no invisible character")
     return os.path.normpath("/" + text.lstrip("/"))
 
 
-def _mount_point(value: object) -> str:
-    if value is None:
-        raise InputError("path must be set.")
-    path = refuse_system_folder(_absolute("path", value))
+def _parse_mount_point(value: object) -> str:
+    path = refuse_system_folder(_parse_absolute("path", value))
     if len(unit_name(path)) > 255:
         raise InputError(
             f"path {path} is too long for systemd, which could not mount it at boot. Choose a shorter one."
@@ -168,10 +168,8 @@ def _mount_point(value: object) -> str:
     return path
 
 
-def _bucket(value: object) -> tuple[str, str]:
+def _parse_bucket(value: object) -> tuple[str, str]:
     """Name and prefix. gcsfuse itself would take the last part of `bucket/prefix` for the bucket."""
-    if value is None:
-        raise InputError("bucket must be set.")
     name, _slash, prefix = str(value).strip().removeprefix("gs://").partition("/")
     well_formed = (
         re.fullmatch(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]", name)
@@ -179,10 +177,11 @@ def _bucket(value: object) -> tuple[str, str]:
         and not re.fullmatch(r"[0-9]+(\.[0-9]+){3}", name)
     )
     if not well_formed and name != "_":
-        raise InputError(
-            f"bucket is {value!r}, but must be NAME or gs://NAME/PREFIX. A name has 3 to 63 lower-case letters, "
-            "digits, hyphens, underscores and dots, begins and ends with a letter or digit, and is no IP address."
+        rule = (
+            "A name has 3 to 63 lower-case letters, digits, hyphens, underscores and dots, "
+            "begins and ends with a letter or digit, and is no IP address."
         )
+        raise bad_value("bucket", value, "NAME or gs://NAME/PREFIX", rule)
     return name, checked_text("the bucket's prefix", prefix).strip("/")
 
 
@@ -193,15 +192,15 @@ def _all_options(given: Mapping[str, Any], written: Options, bucket: str, prefix
         "only_dir": ("bucket", prefix or None),
         "profile": ("profile", given["profile"]),
         "cache_dir": ("cache_dir", given["cache_dir"]),
-        "ro": ("read_only", None if given["read_only"] is None else parse_boolean("read_only", given["read_only"])),
+        "ro": ("read_only", None if given["read_only"] is None else parse_switch("read_only", given["read_only"])),
         # True is the default, which `options` may override.
-        "allow_other": ("allow_other", OFF if parse_boolean("allow_other", given["allow_other"]) == OFF else None),
+        "allow_other": ("allow_other", None if parse_boolean("allow_other", given["allow_other"]) else OFF),
     }
     for name, (key, value) in keys.items():
         if value is not None and written.setdefault(name, _normal(name, value)) != _normal(name, value):
             raise InputError(f"{key} is {given[key]!r}, but options makes {name} {written[name]}. Keep one of the two.")
     options = {"_netdev": ON, "nofail": ON, "allow_other": ON, **{k: v for k, v in written.items() if v}}
-    options.update({f"x-systemd.requires={unit}": ON for unit in _units(given["requires"])})
+    options.update({f"x-systemd.requires={unit}": ON for unit in _parse_units(given["requires"])})
     if "cache_dir" in options:
         options[f"x-systemd.requires-mounts-for={options['cache_dir']}"] = ON
         options["cache_dir"] = _own_cache(options["cache_dir"], path, bucket, options.get("only_dir", ""))
@@ -214,9 +213,9 @@ def _all_options(given: Mapping[str, Any], written: Options, bucket: str, prefix
 
 def _normal(name: str, value: str) -> str:
     if name == "profile":
-        return one_of("profile", value, PROFILES)
+        return parse_choice("profile", value, PROFILES)
     if name == "cache_dir":
-        folder = _absolute(name, checked_text(name, value))
+        folder = _parse_absolute(name, checked_text(name, value))
         if re.search(r"[ '\\%]", folder):
             raise InputError(
                 f"cache_dir is {folder!r}, but systemd cannot wait for a path with a space, quote, \\ or %."
@@ -231,10 +230,9 @@ def _own_cache(cache_dir: str, path: str, bucket: str, prefix: str) -> str:
     return os.path.join(cache_dir, f"{readable}-{content_hash([path, bucket, prefix])}")
 
 
-def _units(value: object) -> list[str]:
-    words = value if isinstance(value, (list, tuple)) else [] if value is None else [value]
-    units = [unit for word in words for unit in str(word).replace(",", " ").split()]
+def _parse_units(value: object) -> list[str]:
+    units = [str(unit) for unit in split_list(value)]
     for unit in units:
         if not _UNIT.fullmatch(checked_text("requires", unit)):
-            raise InputError(f"requires holds {unit!r}, but takes full unit names, such as local-ssd.service.")
+            raise bad_value("requires", unit, "a unit's name", "Give full unit names, such as local-ssd.service.")
     return units

@@ -16,11 +16,10 @@ from typing import Any
 _PACKAGE = "flexstart_gcp"
 
 
-def bundle(entry: str) -> bytes:
+def bundle(entry: str, compress: bool = False) -> bytes:
     """A zip that Python can run: the module `entry` (such as "_slurm.cli") and all that it imports from here.
 
-    Equal sources give equal bytes on every machine, since a template's name hashes them. Hence no compression,
-    whose output depends on the zlib build.
+    Without compression, whose output depends on the zlib build, equal sources give equal bytes on every machine.
     """
     main = f"import sys\n\nfrom {_PACKAGE}.{entry} import main\n\nsys.exit(main(sys.argv[1:]))\n"
     files = {"__main__.py": main.encode(), f"{_PACKAGE}/__init__.py": b""}
@@ -38,7 +37,9 @@ def bundle(entry: str) -> bytes:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name in sorted(files):
-            archive.writestr(zipfile.ZipInfo(name), files[name])
+            archive.writestr(
+                zipfile.ZipInfo(name), files[name], zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            )
     return packed.getvalue()
 
 

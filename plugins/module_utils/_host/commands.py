@@ -17,22 +17,30 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _OUTPUT_SHOWN = 3000
 
 
-def run(
-    argv: Sequence[str],
+def run(argv: Sequence[str], purpose: str, **how: Any) -> str:
+    """Like `execute`, but gives the output alone, and a status other than 0 is an error too."""
+    done = execute(argv, purpose, **how)
+    if done.returncode:
+        raise FlexstartError(f"Could not {purpose}: {(done.stderr or done.stdout).strip()[-_OUTPUT_SHOWN:]}")
+    return done.stdout
+
+
+def execute(
+    argv: Sequence[str | bytes],
     purpose: str,
     *,
     env: Mapping[str, str] | None = None,
     user: str | None = None,
     timeout: float = 120,
-) -> str:
-    """The program's output, or an error "Could not <purpose>". It inherits no environment but `env`."""
+) -> subprocess.CompletedProcess[str]:
+    """The finished program, or an error "Could not <purpose>". It inherits no environment but `env`."""
     identity: dict[str, Any] = {}
     if user:
         account = pwd.getpwnam(user)
         groups = os.getgrouplist(user, account.pw_gid)
         identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
     try:
-        done = subprocess.run(
+        return subprocess.run(
             argv,
             env={"PATH": SYSTEM_PATH, **(env or {})},
             cwd="/",
@@ -45,18 +53,7 @@ def run(
             **identity,
         )
     except subprocess.TimeoutExpired:
-        raise FlexstartError(f"Could not {purpose}: {argv[0]} did not finish in {timeout:.0f} s.") from None
+        program = os.fsdecode(argv[0])
+        raise FlexstartError(f"Could not {purpose}: {program} did not finish in {timeout:.0f} s.") from None
     except OSError as error:
         raise FlexstartError(f"Could not {purpose}: {error}") from error
-    if done.returncode:
-        raise FlexstartError(f"Could not {purpose}: {(done.stderr or done.stdout).strip()[-_OUTPUT_SHOWN:]}")
-    return str(done.stdout)
-
-
-def systemctl(*arguments: str) -> str:
-    return run(["systemctl", *arguments], f"run systemctl {' '.join(arguments)}", timeout=300)
-
-
-def unit_state(unit: str) -> dict[str, str]:
-    shown = systemctl("show", "--property=ActiveState,UnitFileState,Result,InvocationID", unit)
-    return dict(line.split("=", 1) for line in shown.splitlines())

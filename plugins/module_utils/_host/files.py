@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._core.converge import make_diff
 from .._core.errors import FlexstartError
 
 
@@ -34,12 +35,7 @@ class FileChange:
     after: File | None
 
     def diff(self) -> dict[str, str]:
-        return {
-            "before_header": self.path,
-            "after_header": self.path,
-            "before": _shown(self.before),
-            "after": _shown(self.after),
-        }
+        return make_diff(self.path, _shown(self.before), _shown(self.after))
 
 
 def text_file(text: str, mode: int | None = 0o644) -> File:

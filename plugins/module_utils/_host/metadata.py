@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Instance attributes from the metadata server, within a time limit. Runs on nodes: standard library only."""
+"""Reading the metadata server, within a time limit."""
 
 from __future__ import annotations
 
@@ -10,18 +10,17 @@ from collections.abc import Mapping, Sequence
 
 from .._core.durations import Deadline
 
-_PATH = "/computeMetadata/v1/instance/attributes/"
+_PATH = "/computeMetadata/v1/instance/"
 _RETRY_DELAY = 0.1
 
 
 def read_attributes(keys: Sequence[str], environ: Mapping[str, str], seconds: float) -> dict[str, str] | None:
     """Each key's value, empty if it has none. None unless all were answered: half a description would mislead."""
-    host = environ.get("GCE_METADATA_HOST", "").strip().removeprefix("http://").rstrip("/")
     deadline = Deadline(seconds)
     values: dict[str, str] = {}
 
     def fetch(key: str) -> None:
-        value = _read(host or "metadata.google.internal", key, deadline)
+        value = read_value(f"attributes/{key}", environ, deadline)
         if value is not None:
             values[key] = value
 
@@ -34,7 +33,10 @@ def read_attributes(keys: Sequence[str], environ: Mapping[str, str], seconds: fl
     return values if len(values) == len(keys) else None
 
 
-def _read(host: str, key: str, deadline: Deadline) -> str | None:
+def read_value(key: str, environ: Mapping[str, str], deadline: Deadline) -> str | None:
+    """Empty if the instance has no such key, and None if the server does not answer."""
+    named_host = environ.get("GCE_METADATA_HOST", "").strip().removeprefix("http://").rstrip("/")
+    host = named_host or "metadata.google.internal"
     while not deadline.expired():
         try:
             # Unlike urllib, this uses no proxy and follows no redirect.

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.errors import InputError
+from .._core.values import refuse_unknown
 
 Manifest = dict[str, Any]
 Pool = Mapping[str, Any]
@@ -78,9 +79,7 @@ def manifests(
 def manifests_by_group(pools: Sequence[Pool], **workload: Any) -> dict[str, list[Manifest]]:
     """One workload for each group of slices; a queued pool stands alone, and a pool held at no nodes has none."""
     # Checked even without pools, which lets the role find a mistake before it creates any.
-    for option in workload:
-        if option not in _ROLE_OPTIONS:
-            raise InputError(f"{option} is not a key of gke_tpu_workload. Use {', '.join(_ROLE_OPTIONS)}.")
+    refuse_unknown("a key of gke_tpu_workload", workload, _ROLE_OPTIONS)
     _check_destination(workload.get("namespace"), workload.get("queue"))
     _command(workload.get("command"))
     groups: dict[tuple[str, str, str], list[Pool]] = {}

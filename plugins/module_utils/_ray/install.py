@@ -4,37 +4,30 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 import pwd
 import shutil
 import tempfile
-from collections.abc import Callable
 
 from .._core.errors import FlexstartError, InputError
 from .._core.names import content_hash
+from .._host import venv
 from .._host.commands import SYSTEM_PATH, run
-from .._host.files import read_text, text_file, write_file
-from .settings import Settings, check_version
+from .settings import RaySettings, check_version
 
 VENV = "/opt/ray-tpu"
 OWN_USER = "ray"
 _HOME = "/var/lib/ray-tpu"
-_STAMP = f"{VENV}/flexstart.json"
 _VENV_PYTHON = f"{VENV}/bin/python"
 
 
-def ray_python(settings: Settings) -> str:
+def ray_python(settings: RaySettings) -> str:
     return _VENV_PYTHON if settings.install else _named_python(settings)
 
 
-def _named_python(settings: Settings) -> str:
+def _named_python(settings: RaySettings) -> str:
     # Not the caller's PATH: the unit must not change with the way in which Ansible logs in.
-    found = shutil.which(settings.python, path=SYSTEM_PATH)
-    if found is None:
-        raise InputError(f"ray_tpu_python: this host has no {settings.python}. Give a Python's absolute path.")
-    return found
+    return venv.find_python("ray_tpu_python", settings.python, SYSTEM_PATH)
 
 
 def installed_version(python: str, user: str | None = None) -> str | None:
@@ -45,7 +38,7 @@ def installed_version(python: str, user: str | None = None) -> str | None:
         return None
 
 
-def check_existing_ray(settings: Settings) -> str:
+def check_existing_ray(settings: RaySettings) -> str:
     """The version of a Ray that the site installed, as Ray's user sees it."""
     python = _named_python(settings)
     version = installed_version(python, settings.user if user_exists(settings.user) else None)
@@ -58,69 +51,48 @@ def check_existing_ray(settings: Settings) -> str:
     return version
 
 
-def _requirements(settings: Settings) -> list[str]:
-    return [f"ray=={settings.version}", *settings.packages]
-
-
-def wanted_stamp(settings: Settings) -> dict[str, object]:
+def wanted_stamp(settings: RaySettings) -> dict[str, object]:
     # Only a digest of the packages, as a URL among them may hold a password.
     return {"format": 1, "python": _named_python(settings), "packages": content_hash(sorted(settings.packages))}
 
 
-def stamp() -> dict[str, object]:
-    """What our environment was made from; empty if there is none."""
-    with contextlib.suppress(ValueError):
-        return dict(json.loads(read_text(_STAMP) or "{}"))
-    return {}
-
-
-def check_installable(settings: Settings) -> None:
-    if os.path.isdir(VENV) and os.listdir(VENV) and not os.path.exists(_STAMP):
+def check_installable(settings: RaySettings) -> None:
+    if os.path.isdir(VENV) and os.listdir(VENV) and not is_installed():
         raise InputError(
             f"{VENV} exists, and the role did not make it. Move it away, or set ray_tpu_install to false and "
             "ray_tpu_python to a Python that has Ray."
         )
-    try:
-        run([_named_python(settings), "-c", "import ensurepip"], "use it")
-    except FlexstartError as error:
-        raise InputError(
-            f"ray_tpu_python: {settings.python} cannot make a virtual environment. "
-            "On Debian and Ubuntu: apt-get install python3-venv."
-        ) from error
+    venv.check_python("ray_tpu_python", _named_python(settings), oldest=(3, 9))
 
 
-def install(settings: Settings, stop_ray: Callable[[], None] | None) -> None:
+def rehearse(settings: RaySettings) -> None:
+    """Proves that Ray can be installed, before a running one is stopped for that. It also fills pip's cache."""
+    with tempfile.TemporaryDirectory(prefix="ray-tpu-", dir="/var/tmp") as scratch:
+        venv.make_venv(_named_python(settings), scratch)
+        _install_packages(scratch, settings)
+
+
+def install(settings: RaySettings) -> None:
     """In place, so that what people added by hand stays."""
-    wanted = wanted_stamp(settings)
+    stamp = wanted_stamp(settings)
     python = _named_python(settings)
-    if stop_ray:
-        # A running Ray stops only after a rehearsal, which also fills pip's cache.
-        with tempfile.TemporaryDirectory(prefix="ray-tpu-", dir="/var/tmp") as scratch:
-            _make_venv(python, scratch)
-            _pip_install(scratch, settings)
-        stop_ray()
-    reusable = stamp().get("python") == python and os.path.exists(f"{VENV}/bin/pip")
+    is_reusable = venv.read_stamp(VENV).get("python") == python and os.path.exists(f"{VENV}/bin/pip")
     # Marks the folder as ours and as unfinished, whatever happens next.
-    write_file(_STAMP, text_file(json.dumps({**wanted, "packages": None})))
-    if not reusable:
+    venv.write_stamp(VENV, {**stamp, "packages": None})
+    if not is_reusable:
         shutil.rmtree(f"{VENV}/bin", ignore_errors=True)  # venv would keep the link to the old Python.
-        _make_venv(python, VENV)
-    _pip_install(VENV, settings)
-    write_file(_STAMP, text_file(json.dumps(wanted)))
+        venv.make_venv(python, VENV)
+    _install_packages(VENV, settings)
+    venv.write_stamp(VENV, stamp)
 
 
-def _make_venv(python: str, folder: str) -> None:
-    run([python, "-m", "venv", folder], "make a virtual environment", timeout=600)
-
-
-def _pip_install(venv: str, settings: Settings) -> None:
-    pip = [f"{venv}/bin/python", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--quiet"]
+def _install_packages(folder: str, settings: RaySettings) -> None:
     purpose = f"install Ray {settings.version} (ray_tpu_pip_args can name an index or a folder)"
-    run([*pip, *settings.pip_args, *_requirements(settings)], purpose, env=os.environ, timeout=3600)
+    venv.pip_install(folder, [*settings.pip_args, f"ray=={settings.version}", *settings.packages], purpose)
 
 
 def is_installed() -> bool:
-    return os.path.exists(_STAMP)
+    return os.path.exists(f"{VENV}/{venv.STAMP}")
 
 
 def uninstall() -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from .._core.errors import InputError
 from .._tpu.host_facts import SLICE_NAME, WORKER_ID
 from .settings import parse_labels
-from .slices import Member, Slice, named, nameless_faults, slices_of
+from .slices import Member, Slice, name_some, nameless_faults, slices_of
 from .token import HOW_TO_GET_ONE
 
 Json = Mapping[str, Any]
@@ -60,7 +60,7 @@ def token_sources(play: Play) -> dict[str, str]:
         elif found["lacks_token"]:
             stranded.append(host)
     if stranded:
-        raise InputError(f"Ray on {named(stranded)} needs its head's auth token. {HOW_TO_GET_ONE}")
+        raise InputError(f"Ray on {name_some(stranded)} needs its head's auth token. {HOW_TO_GET_ONE}")
     return sources
 
 
@@ -76,7 +76,7 @@ def check_heads(play: Play) -> None:
     heads = {host: node["head_address"] for host, node in _heads(play).items()}
     for address, count in Counter(heads.values()).items():
         if count > 1:
-            hosts = named(host for host in heads if heads[host] == address)
+            hosts = name_some(host for host in heads if heads[host] == address)
             raise InputError(
                 f"ray_tpu_head_address: {hosts} each take {address} for their own, and would start separate clusters. "
                 "Give an address that only the head has."
@@ -104,11 +104,11 @@ def check_slices(play: Play, answers: Mapping[str, Json | None] | None) -> Verdi
         elif elsewhere:
             verdict.warnings.append(
                 f"This run sees only part of slice {found.name}, as under AWX job slicing. The tpu_vms inventory "
-                f"listed all of it, so the worker ids {named(elsewhere)} are left to other jobs."
+                f"listed all of it, so the worker ids {name_some(elsewhere)} are left to other jobs."
             )
     if faults:
         if silent := [*play.lost, *unknown]:
-            faults.append(f"These hosts failed or could not be reached: {named(silent)}.")
+            faults.append(f"These hosts failed or could not be reached: {name_some(silent)}.")
         faults.append(
             f"Ray was not touched. Every worker must be reachable, and in the play or the group {play.group}. "
             "To go on with part of a slice, set ray_tpu_check_slices to false."
@@ -139,13 +139,13 @@ def _outsider(play: Play, host: str, answers: Mapping[str, Json | None]) -> Memb
 
 def _in_other_jobs(play: Play, found: Slice) -> list[int]:
     """Missing ids that tpu_vms listed and the inventory now lacks. AWX gives each job a part of the inventory."""
-    witness = play.hostvars[found.members[0].host]
-    if not found.missing or witness.get("tpu_listed_workers") != found.hosts:
+    member = play.hostvars[found.members[0].host]
+    if not found.missing or member.get("tpu_listed_workers") != found.hosts:
         return []
 
     def slice_of(variables: Json) -> list[object]:
         return [variables.get(name) for name in ("tpu_project", "tpu_zone", "tpu_slice_name")]
 
     everybody = (play.hostvars[host] for host in play.hostvars)
-    present = {variables.get("tpu_worker_id") for variables in everybody if slice_of(variables) == slice_of(witness)}
+    present = {variables.get("tpu_worker_id") for variables in everybody if slice_of(variables) == slice_of(member)}
     return [number for number in found.missing if number not in present]

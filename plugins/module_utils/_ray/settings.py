@@ -7,21 +7,34 @@ from __future__ import annotations
 import json
 import math
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from .._core.disrupt import parse_disrupt
 from .._core.durations import parse_duration
-from .._core.errors import InputError, one_of
-from .._core.plan import DISRUPT_CHOICES
+from .._core.errors import InputError
+from .._core.labels import parse_kubernetes_label
+from .._core.values import (
+    Parser,
+    as_list,
+    bad_value,
+    parse_arguments,
+    parse_boolean,
+    parse_choice,
+    parse_integer,
+    parse_mapping,
+    parse_matching,
+    parse_text,
+    without_blanks,
+)
 from .._tpu.host_facts import WORKER_ID
 
 STATES = ("present", "started", "stopped", "absent")
 _DEFAULT_PORT = 6379
+_MAX_WORKER_ID = 999_999
 _FIRST_VERSION = (2, 49)  # The first with label selectors and TPU labels.
-_LABEL_WORD = r"[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?"
-_LABEL_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends"
 _OWN_FLAGS = {
     "--head": "ray_tpu_head_address",
     "--address": "ray_tpu_head_address",
@@ -44,7 +57,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Settings:
+class RaySettings:
     state: str
     disrupt: str
     head_address: Address | None
@@ -64,125 +77,78 @@ class Settings:
     environment: dict[str, str] = field(repr=False)
 
 
-def parse_settings(variables: Mapping[str, Any], secrets: str) -> Settings:
+def parse_settings(variables: Mapping[str, Any], secrets: str) -> RaySettings:
     """`variables` lack their prefix. `secrets` is JSON text, so that no_log masks it whole and not value by value."""
-    given = {**variables, **json.loads(secrets)}
-    head_address = _address(_text(given["head_address"]))
-    state = one_of("ray_tpu_state", _text(given["state"]) or ("started" if head_address else "present"), STATES)
+    given = without_blanks({**variables, **json.loads(secrets)})
+
+    def parse(name: str, parser: Parser, default: object = None) -> Any:
+        return parser(f"ray_tpu_{name}", given.get(name, default))
+
+    def parse_like(name: str, pattern: str, expected: str) -> str:
+        return parse_matching(f"ray_tpu_{name}", given.get(name), pattern, expected)
+
+    head_address = parse("head_address", _parse_address)
+    state = parse("state", partial(parse_choice, choices=STATES), "started" if head_address else "present")
     if state == "started" and head_address is None:
         raise InputError("ray_tpu_state: started needs ray_tpu_head_address, the head's IP address or host name.")
-    install = _text(given["install"]).lower()
-    return Settings(
+    version = parse_like("version", r"[0-9]+\.[0-9]+\.[0-9]+[.a-z0-9]*", 'a full release such as "2.61.0"')
+    check_version("ray_tpu_version", version)
+    return RaySettings(
         state=state,
-        disrupt=one_of("ray_tpu_disrupt", _text(given["disrupt"]) or "never", DISRUPT_CHOICES),
+        disrupt=parse("disrupt", parse_disrupt, "never"),
         head_address=head_address,
-        labels=parse_labels("ray_tpu_labels", given["labels"]),
-        resources={str(name): _amount(name, amount) for name, amount in _mapping("resources", given).items()},
-        config_dir=_matching("config_dir", given, r"/[^\0-\x1f]+", "an absolute path").rstrip("/"),
-        install=install in ("true", "yes", "on", "y", "t", "1") if install else state == "started",
-        version=_version(given),
-        packages=[_text(package) for package in _list("packages", given) if _text(package)],
-        python=_matching("python", given, r"/[^\0-\x1f]+|[\w.-]+", "an absolute path or a program's name"),
-        user=_matching("user", given, r"\w[\w.@-]*", "a user name"),
-        start_args=_ray_args("start_args", given),
-        head_args=_ray_args("head_args", given),
-        timeout=parse_duration("ray_tpu_timeout", given["timeout"]),
-        auth_token=_token(_text(given["auth_token"])),
-        pip_args=_words("pip_args", given),
-        environment={str(name): _variable(name, value) for name, value in _mapping("environment", given).items()},
+        labels=parse("labels", parse_labels),
+        resources={name: _parse_amount(name, amount) for name, amount in parse("resources", _parse_entries).items()},
+        config_dir=parse_like("config_dir", r"/[^\0-\x1f]+", "an absolute path").rstrip("/"),
+        install=parse("install", parse_boolean, state == "started"),
+        version=version,
+        packages=[parse_text("ray_tpu_packages", package) for package in as_list(given.get("packages") or [])],
+        python=parse_like("python", r"/[^\0-\x1f]+|[\w.-]+", "an absolute path or a program's name"),
+        user=parse_like("user", r"\w[\w.@-]*", "a user name"),
+        start_args=parse("start_args", _parse_ray_args),
+        head_args=parse("head_args", _parse_ray_args),
+        timeout=parse("timeout", parse_duration),
+        auth_token=_parse_token(str(given.get("auth_token", "")).strip()),
+        pip_args=parse("pip_args", parse_arguments),
+        environment={name: _parse_variable(name, text) for name, text in parse("environment", _parse_entries).items()},
     )
 
 
 def parse_labels(source: str, labels: object) -> dict[str, str]:
     """As Ray wants them: strings in Kubernetes' label syntax."""
-    if not isinstance(labels or {}, Mapping):
-        raise InputError(f"{source} must be a dictionary, such as {{team: vision}}.")
-    parsed = {}
-    for given_key, value in labels.items() if isinstance(labels, Mapping) else ():
-        if value is None:
-            continue
-        key, text = _text(given_key), _scalar(f"{source}: {given_key}", value).strip()
-        prefix, slash, name = key.rpartition("/")
-        words = [name, *prefix.split(".")] if slash else [name]
-        if len(prefix) > 253 or not all(re.fullmatch(_LABEL_WORD, word) for word in words):
-            raise InputError(f"{source}: the key {key!r} must be {_LABEL_RULE}, after an optional DOMAIN/.")
-        if text and not re.fullmatch(_LABEL_WORD, text):
-            raise InputError(f"{source}: the value {text!r} of {key} must be {_LABEL_RULE}.")
-        if key == "ray.io/node-id":
-            raise InputError(f"{source}: Ray sets {key} itself. Leave it out.")
-        if key == WORKER_ID and not text.isdigit():
-            raise InputError(f"{source}: {key} must be a whole number from 0, not {text!r}.")
-        parsed[key] = str(int(text)) if key == WORKER_ID else text
+    parsed = dict(parse_kubernetes_label(source, *entry) for entry in _parse_entries(source, labels).items())
+    if "ray.io/node-id" in parsed:
+        raise InputError(f"{source}: Ray sets ray.io/node-id itself. Leave it out.")
+    if WORKER_ID in parsed:
+        parsed[WORKER_ID] = str(parse_integer(f"{source}.{WORKER_ID}", parsed[WORKER_ID], 0, _MAX_WORKER_ID))
     return parsed
 
 
-def _text(value: object) -> str:
-    return "" if value is None else str(value).strip()
+def _parse_entries(option: str, value: object) -> dict[str, Any]:
+    """Null takes an entry out. An empty text is a value."""
+    return {key: item for key, item in parse_mapping(option, value).items() if item is not None}
 
 
-def _scalar(what: str, value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, (str, int)):
-        raise InputError(f"{what} must be text. Put it in quotes: YAML reads an unquoted 1.30 as 1.3.")
-    return str(value)
-
-
-def _matching(name: str, given: Mapping[str, Any], pattern: str, expected: str) -> str:
-    text = _text(given[name])
-    if not re.fullmatch(pattern, text):
-        raise InputError(f"ray_tpu_{name}: {text!r} is not {expected}.")
-    return text
-
-
-def _mapping(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(given[name] or {}, Mapping):
-        raise InputError(f"ray_tpu_{name} must be a dictionary.")
-    return {key: value for key, value in (given[name] or {}).items() if value is not None}
-
-
-def _list(name: str, given: Mapping[str, Any]) -> list[Any]:
-    value = given[name] or []
-    if isinstance(value, Mapping):
-        raise InputError(f"ray_tpu_{name} must be a list.")
-    return list(value) if isinstance(value, (list, tuple)) else [value]
-
-
-def _words(name: str, given: Mapping[str, Any]) -> list[str]:
-    """A list is taken word by word, and text is split as a shell would."""
-    try:
-        return shlex.split(given[name]) if isinstance(given[name], str) else list(map(str, _list(name, given)))
-    except ValueError as error:
-        raise InputError(f"ray_tpu_{name}: {error}. Close the quote, or give a list.") from None
-
-
-def _ray_args(name: str, given: Mapping[str, Any]) -> list[str]:
-    words = _words(name, given)
+def _parse_ray_args(option: str, value: object) -> list[str]:
+    words = parse_arguments(option, value)
     for word in words:
         flag = word.partition("=")[0]
         if re.search(r"[\0-\x1f]", word) or (flag.startswith("--") and " " in flag):
-            raise InputError(f"ray_tpu_{name}: {word!r} is not one argument on one line. Write it like --num-cpus=8.")
+            raise bad_value(option, word, "one argument on one line", "Write it like --num-cpus=8.")
         if flag in _OWN_FLAGS:
-            raise InputError(f"ray_tpu_{name}: the role sets {flag} itself. Use {_OWN_FLAGS[flag]} instead.")
+            raise InputError(f"{option}: the role sets {flag} itself. Use {_OWN_FLAGS[flag]} instead.")
     return words
 
 
-def _address(text: str) -> Address | None:
+def _parse_address(option: str, value: object) -> Address | None:
+    text = parse_text(option, value)
     if not text:
         return None
     match = re.fullmatch(r"(?:([a-zA-Z0-9][\w.-]*)|\[([0-9a-fA-F:]+)\])(?::([0-9]{1,5}))?", text)
     if not match or not 0 < int(match[3] or _DEFAULT_PORT) < 65536 or match[1] in ("auto", "0.0.0.0"):
-        raise InputError(
-            f"ray_tpu_head_address: {text!r} is not HOST or HOST:PORT, such as 10.0.0.2:6379. "
-            "Give the head's own address, with no ray:// or http://."
-        )
+        fix = "Give the head's own address, with no ray:// or http://."
+        raise bad_value(option, text, "HOST or HOST:PORT, such as 10.0.0.2:6379", fix)
     return Address(match[1] or match[2], int(match[3] or _DEFAULT_PORT))
-
-
-def _version(given: Mapping[str, Any]) -> str:
-    version = _matching("version", given, r"[0-9]+\.[0-9]+\.[0-9]+[.a-z0-9]*", 'a full release such as "2.61.0"')
-    check_version("ray_tpu_version", version)
-    return version
 
 
 def release_of(version: str) -> tuple[int, ...]:
@@ -195,7 +161,7 @@ def check_version(source: str, version: str) -> None:
         raise InputError(f"{source}: Ray {version} cannot schedule by label. Use {first} or later.")
 
 
-def _token(text: str) -> str:
+def _parse_token(text: str) -> str:
     if not re.fullmatch(r"[!-~]*", text):
         raise InputError(
             "ray_tpu_auth_token must be ASCII with no spaces, such as the output of `openssl rand -hex 32`."
@@ -203,7 +169,7 @@ def _token(text: str) -> str:
     return text
 
 
-def _amount(name: str, value: object) -> float:
+def _parse_amount(name: str, value: object) -> float:
     if name in _OWN_RESOURCES:
         raise InputError(f"ray_tpu_resources: Ray takes {name} only as {_OWN_RESOURCES[name]} in ray_tpu_start_args.")
     try:
@@ -211,14 +177,16 @@ def _amount(name: str, value: object) -> float:
     except ValueError:
         amount = math.nan
     if not 0 <= amount < math.inf:
-        raise InputError(f"ray_tpu_resources: {name} must be a number from 0, not {value!r}.")
+        raise bad_value(f"ray_tpu_resources.{name}", value, "a number from 0")
     return int(amount) if amount.is_integer() else amount
 
 
-def _variable(name: str, value: object) -> str:
+def _parse_variable(name: str, value: object) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)):
-        raise InputError(f"ray_tpu_environment: {name!r} is not a variable's name. Use letters, digits and '_'.")
-    text = _scalar(f"ray_tpu_environment: {name}", value)
+        raise bad_value("ray_tpu_environment", name, "a variable's name", "Use letters, digits and '_'.")
+    if not isinstance(value, (str, int)):  # The message leaves the value out, as it may hold a secret.
+        raise InputError(f"ray_tpu_environment: the value of {name} is not text. Put it in quotes.")
+    text = value if isinstance(value, str) else parse_text(name, value)
     if re.search(r"[\0-\x08\x0a-\x1f]", text):
         raise InputError(f"ray_tpu_environment: the value of {name} must be one line. Try the trim filter.")
     return text

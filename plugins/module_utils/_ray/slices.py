@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from .._core.words import first_few
 from .._tpu.host_facts import SLICE_NAME, TOPOLOGY, WORKER_ID
 
 _MAX_NAMED = 12
@@ -53,22 +54,22 @@ class Slice:
         by_topology.pop(None, None)
         unranked = by_id.pop(None, [])
         faults = [
-            f"{named(hosts)} share worker id {number} (give two slices of one name each its own {SLICE_NAME} label)"
+            f"{name_some(hosts)} share worker id {number} (give two slices of one name each its own {SLICE_NAME} label)"
             for number, hosts in by_id.items()
             if len(hosts) > 1
         ]
         if len(by_topology) > 1:
-            sides = " but ".join(f"{topology} on {named(hosts)}" for topology, hosts in by_topology.items())
+            sides = " but ".join(f"{topology} on {name_some(hosts)}" for topology, hosts in by_topology.items())
             faults.append(f"its topology is {sides}")
         if self.hosts is None:
-            return [*faults, f"its size is unknown (set TPU_TOPOLOGY on {named(m.host for m in self.members)})"]
+            return [*faults, f"its size is unknown (set TPU_TOPOLOGY on {name_some(m.host for m in self.members)})"]
         if unranked and max(self.hosts, len(self.members)) > 1:
-            faults.append(f"no worker id was found on {named(unranked)} (set TPU_WORKER_ID there)")
+            faults.append(f"no worker id was found on {name_some(unranked)} (set TPU_WORKER_ID there)")
         if beyond := [m.host for m in self.members if (m.worker_id or 0) >= self.hosts]:
-            faults.append(f"its last worker id is {self.hosts - 1}, yet a higher one is on {named(beyond)}")
+            faults.append(f"its last worker id is {self.hosts - 1}, yet a higher one is on {name_some(beyond)}")
         if missing := sorted(set(self.missing) - set(elsewhere)):
-            found = named(member.host for member in self.members)
-            which = f"worker {missing[0]} is" if len(missing) == 1 else f"workers {named(missing)} are"
+            found = name_some(member.host for member in self.members)
+            which = f"worker {missing[0]} is" if len(missing) == 1 else f"workers {name_some(missing)} are"
             faults.append(f"it needs {self.hosts} hosts, and {which} missing (found {found})")
         return faults
 
@@ -87,15 +88,13 @@ def nameless_faults(in_play: Iterable[Member]) -> list[str]:
     if not hosts:
         return []
     return [
-        f"No slice name was found on {named(hosts)}, so Ray could not tell which hosts belong together. "
+        f"No slice name was found on {name_some(hosts)}, so Ray could not tell which hosts belong together. "
         f"Set {SLICE_NAME} in their ray_tpu_labels, or TPU_NAME in their environment."
     ]
 
 
-def named(items: Iterable[object]) -> str:
-    words = list(map(str, items))
-    more = f" and {len(words) - _MAX_NAMED} more" if len(words) > _MAX_NAMED else ""
-    return ", ".join(words[:_MAX_NAMED]) + more
+def name_some(items: Iterable[object]) -> str:
+    return first_few(items, _MAX_NAMED)
 
 
 def _hosts_by(pairs: Iterable[tuple[object, str]]) -> dict[object, list[str]]:

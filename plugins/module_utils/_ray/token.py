@@ -7,7 +7,7 @@ from __future__ import annotations
 import secrets
 
 from .._host.files import read_text
-from .settings import Settings, release_of
+from .settings import RaySettings, release_of
 
 _ON_BY_DEFAULT = (2, 61)
 HOW_TO_GET_ONE = (
@@ -16,14 +16,14 @@ HOW_TO_GET_ONE = (
 )
 
 
-def is_ours_to_provide(settings: Settings, version: str) -> bool:
+def is_ours_to_provide(settings: RaySettings, version: str) -> bool:
     if settings.environment.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
         return False
     mode = settings.environment.get("RAY_AUTH_MODE", "").lower()
     return mode == "token" if mode else bool(settings.auth_token) or release_of(version) >= _ON_BY_DEFAULT
 
 
-def choose(settings: Settings, path: str, head_token: str, is_head: bool) -> str:
+def choose(settings: RaySettings, path: str, head_token: str, is_head: bool) -> str:
     """Empty for a worker that has yet to be told its head's."""
     known = settings.auth_token or head_token.strip() or (read_text(path) or "").strip()
     return known or (secrets.token_hex(32) if is_head else "")

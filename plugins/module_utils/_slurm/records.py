@@ -9,14 +9,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._core.durations import MAX_RUN_DURATION, MIN_RUN_DURATION
 from .._core.errors import FlexstartError
 
 FORMAT = 1
 DEFAULT_CONFIG = "/etc/flexstart/config.json"
 
 # Compute Engine's bounds for a flex-start VM's life, in seconds.
-MIN_RUN_DURATION = 600
-MAX_RUN_DURATION = 604800
 # Slurm starts a batch job up to 30 s after its nodes join, and gives it time to exit at its limit.
 START_AND_EXIT = 120
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from .._core.errors import InputError
-from .shapes import GENERATIONS, Generation, parse_topology
+from .shapes import GENERATIONS, Generation, parse_sides
 
 SLICE_NAME = "ray.io/tpu-slice-name"
 WORKER_ID = "ray.io/tpu-worker-id"
@@ -117,7 +117,7 @@ def _generation(tpu_type: str | None) -> Generation | None:
 
 def _chips(tpu_type: str | None, topology: str | None) -> int | None:
     try:
-        return math.prod(parse_topology(topology or ""))
+        return math.prod(parse_sides(topology or ""))
     except InputError:
         prefix, _dash, cores = (tpu_type or "").partition("-")
         if generation := _generation(tpu_type):

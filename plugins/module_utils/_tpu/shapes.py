@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from .._core.errors import InputError
+from .._core.names import parse_topology
 
 Sides = tuple[int, ...]
 
@@ -172,7 +173,7 @@ def resolve(tpu_type: str | None = None, machine_type: str | None = None, topolo
 def matching_shapes(tpu_type: str | None, machine_type: str | None, topology: str | None) -> list[Shape]:
     """Every valid shape that fits the options, the default first. Raises InputError rather than return none."""
     machine = machine_type.strip().lower() if machine_type else None
-    sides = parse_topology(topology) if topology else None
+    sides = parse_sides(topology) if topology else None
     if tpu_type:
         generation, topologies = _parse_type(tpu_type)
         if machine and generation_of(machine) is not generation:
@@ -197,11 +198,8 @@ def matching_shapes(tpu_type: str | None, machine_type: str | None, topology: st
     return _on_machines(known, [sides], machine)
 
 
-def parse_topology(text: str) -> Sides:
-    compact = re.sub(r"\s*[x\u00d7*]\s*", "x", text.strip().lower())
-    if not re.fullmatch(r"[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}", compact):
-        raise InputError(f"topology {text!r} must be two or three sizes joined by x, such as 4x4 or 2x2x2.")
-    return tuple(int(side) for side in compact.split("x"))
+def parse_sides(topology: str) -> Sides:
+    return tuple(int(side) for side in parse_topology("topology", topology).split("x"))
 
 
 def is_tpu_machine(machine_type: str) -> bool:
@@ -228,7 +226,7 @@ def observed_shape(machine_type: str, topology: str | None) -> Shape | None:
     generation = next((known for known in GENERATIONS if machine_type in known.machine_types), None)
     size = _host_size(machine_type)
     if topology:
-        return Shape(generation, machine_type, parse_topology(topology), size)
+        return Shape(generation, machine_type, parse_sides(topology), size)
     listed = generation.listed_topologies if generation else ()
     return next((Shape(generation, machine_type, sides, size) for sides in listed if math.prod(sides) == size), None)
 
@@ -279,7 +277,7 @@ def _parse_type(text: str) -> tuple[Generation, list[Sides]]:
             "such as v6e-16 or tpu7x-2x2x2. For newer hardware give machine_type and topology instead."
         )
     if not size.strip().isdigit():
-        sides = parse_topology(size)
+        sides = parse_sides(size)
         _check_topology(generation, sides)
         return generation, [sides]
     chips = int(size) / generation.cores_per_chip

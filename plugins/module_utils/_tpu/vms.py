@@ -10,7 +10,8 @@ from typing import Any
 
 from .._core.errors import FlexstartError, InputError
 from .._core.names import last_segment
-from .._gcp.client import Client, Json, in_parallel
+from .._core.parallel import in_parallel
+from .._gcp.client import Client, Json
 from .._gcp.query import run_query
 
 STATES = (

@@ -12,7 +12,7 @@
   # Ansible works out the loop of a skipped task too, which takes a second for 64 pools.
   loop: >-
     {{ (gke_tpu_result.pools if gke_tpu_manifest_dir else [])
-       | flexstart.gcp._tpu_workloads(**gke_tpu_workload | default({}, true)) | dict2items }}
+       | flexstart.gcp._tpu_workloads(gke_tpu_workload) | dict2items }}
   loop_control:
     loop_var: _gke_tpu_manifest
     label: "{{ _gke_tpu_manifest.key }}"

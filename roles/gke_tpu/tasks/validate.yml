@@ -10,7 +10,7 @@
   run_once: true  # noqa: run-once[task]
   vars:
     ansible_become: false
-    ansible_python_interpreter: "{{ gcp_python | default(ansible_playbook_python, true) }}"
+    ansible_python_interpreter: "{{ _gke_tpu_python }}"
   when: _gke_tpu_pools | length > 0
 
 - name: Check the workload's settings

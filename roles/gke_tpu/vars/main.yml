@@ -1,16 +1,17 @@
 ---
-# Blank survey answers arrive as "" or null, and count as left out.
-_gke_tpu_options:
-  project: "{{ gcp_project | default('') }}"
-  cluster: "{{ gke_tpu_cluster }}"
-  location: "{{ gke_tpu_location }}"
-  disrupt: "{{ gke_tpu_disrupt }}"
-  timeout: "{{ gke_tpu_timeout }}"
-  wait: "{{ gke_tpu_wait }}"
-_gke_tpu_defaults: >-
-  {{ ((gcp_auth | default({}, true) | dict2items) + (_gke_tpu_options | dict2items)
-      + (gke_tpu_pool_defaults | default({}, true) | dict2items))
-     | rejectattr('value', 'in', ['', none]) | items2dict }}
+_gke_tpu_variables:
+  gcp_auth: "{{ gcp_auth | default({}) }}"
+  gke_tpu:
+    project: "{{ gcp_project | default('') }}"
+    cluster: "{{ gke_tpu_cluster }}"
+    location: "{{ gke_tpu_location }}"
+    disrupt: "{{ gke_tpu_disrupt }}"
+    timeout: "{{ gke_tpu_timeout }}"
+    wait: "{{ gke_tpu_wait }}"
+  gke_tpu_pool_defaults: "{{ gke_tpu_pool_defaults }}"
+_gke_tpu_options: "{{ _gke_tpu_variables | flexstart.gcp._merge_options }}"
+_gke_tpu_defaults: "{{ _gke_tpu_options.values() | list | combine }}"
+_gke_tpu_python: "{{ gcp_python | default(ansible_playbook_python, true) }}"
 _gke_tpu_pools: "{{ gke_tpu_pools | default([], true) }}"
 # Modules run in the playbook's folder, which may be inside the installed collection.
 _gke_tpu_manifest_dir: "{{ gke_tpu_manifest_dir | expanduser | realpath }}"

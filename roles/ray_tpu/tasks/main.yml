@@ -2,23 +2,8 @@
 - name: Manage Ray on TPU hosts
   tags: [ray_tpu]
   block:
-    # As the login user, because sudo would drop the TPU_ variables.
-    - name: Find each host's place in its slice
-      flexstart.gcp.tpu_facts:
-        timeout: 5s
-      become: false
-
-    - name: Plan the changes to Ray
-      flexstart.gcp._ray_tpu_node: &node
-        variables: "{{ _ray_tpu_variables }}"
-        secrets: "{{ _ray_tpu_secrets }}"
-        facts: "{{ ansible_facts.tpu }}"
-      become: true
-      check_mode: true
-      diff: false
-      changed_when: false
-      any_errors_fatal: true  # A slice with new labels on only some of its hosts is of no use.
-      register: _ray_tpu_found
+    - name: See what each host needs
+      ansible.builtin.import_tasks: plan.yml
 
     - name: Check that each slice is whole
       flexstart.gcp._ray_tpu_check:
@@ -32,7 +17,10 @@
       when: _ray_tpu_slices.ask | length > 0
 
     - name: Change the hosts that others wait for
-      flexstart.gcp._ray_tpu_node: *node
+      flexstart.gcp._ray_tpu_node: &node
+        variables: "{{ _ray_tpu_variables }}"
+        secrets: "{{ _ray_tpu_secrets }}"
+        facts: "{{ ansible_facts.tpu }}"
       become: true
       when: _ray_tpu_found.pending and _ray_tpu_found.goes_first
       any_errors_fatal: true

@@ -1,5 +1,7 @@
 ---
-_ray_tpu_variables:
+# Status and teardown set the overrides, which not even an extra variable may beat.
+_ray_tpu_variables: "{{ _ray_tpu_given | combine(_ray_tpu_overrides | default({})) }}"
+_ray_tpu_given:
   head_address: "{{ ray_tpu_head_address }}"
   state: "{{ ray_tpu_state }}"
   disrupt: "{{ ray_tpu_disrupt }}"

@@ -11,6 +11,8 @@
         variables: "{{ _slurm_flex_variables }}"
         pip_args: "{{ slurm_flex_pip_args }}"
       become: true
+      diff: false
+      changed_when: false
       register: _slurm_flex_found
 
     # Not run_once: the play's hosts may be the controllers of different clusters.
@@ -23,7 +25,7 @@
       throttle: 1
       vars: &on_the_control_node
         ansible_become: false
-        ansible_python_interpreter: "{{ gcp_python | default(ansible_playbook_python, true) }}"
+        ansible_python_interpreter: "{{ _slurm_flex_python }}"
       register: _slurm_flex_created
 
     # One at a time, so that a primary and its backup are never down together.
@@ -53,6 +55,10 @@
     - name: Set slurm_flex_result
       ansible.builtin.set_fact:
         slurm_flex_result: "{{ _slurm_flex_installed.report | default(_slurm_flex_found.report) | combine(_slurm_flex_cloud) }}"
+        _slurm_flex_results:
+          - "{{ _slurm_flex_found if _slurm_flex_installed is skipped else _slurm_flex_installed }}"
+          - "{{ _slurm_flex_created }}"
+          - "{{ _slurm_flex_pruned }}"
       vars:
         _slurm_flex_cloud:
           changed: "{{ [_slurm_flex_created, _slurm_flex_installed, _slurm_flex_pruned] | select('changed') | list != [] }}"
@@ -68,5 +74,6 @@
       cancelled_jobs: []
       required_lines: {}
       reconcile_error: null
+    _slurm_flex_results: []
   when: not _slurm_flex_is_used | bool
   tags: [slurm_flex]

@@ -6,3 +6,10 @@
     variables: "{{ _slurm_flex_variables }}"
     pip_args: "{{ slurm_flex_pip_args }}"
   tags: [slurm_flex]
+
+- name: Check gcp_auth
+  ansible.builtin.assert:
+    that: _slurm_flex_cloud_options is mapping  # Working it out refuses a wrong one.
+    quiet: true
+  when: _slurm_flex_is_used | bool and gcp_auth is defined
+  tags: [slurm_flex]

@@ -3,8 +3,8 @@ _slurm_flex_variables:
   partitions: "{{ slurm_flex_partitions }}"
   partition_defaults: "{{ slurm_flex_partition_defaults }}"
   mount_defaults: "{{ slurm_flex_mount_defaults }}"
-  state: "{{ slurm_flex_state }}"
-  disrupt: "{{ slurm_flex_disrupt }}"
+  state: "{{ 'absent' if _flexstart_teardown is defined else slurm_flex_state }}"
+  disrupt: "{{ _flexstart_teardown.disrupt | default(slurm_flex_disrupt) }}"
   conf: "{{ slurm_flex_conf }}"
   bin_dir: "{{ slurm_flex_bin_dir }}"
   manage_include: "{{ slurm_flex_manage_include }}"
@@ -19,4 +19,8 @@ _slurm_flex_variables:
   hosts_in_play: "{{ ansible_play_hosts_all | length }}"
 
 _slurm_flex_is_used: "{{ slurm_flex_partitions | default([], true) | length > 0 }}"
-_slurm_flex_cloud_options: "{{ {'project': gcp_project | default(none)} | combine(gcp_auth | default({}, true)) }}"
+_slurm_flex_cloud_variables:
+  slurm_flex: {project: "{{ gcp_project | default('') }}"}
+  gcp_auth: "{{ gcp_auth | default({}) }}"
+_slurm_flex_cloud_options: "{{ (_slurm_flex_cloud_variables | flexstart.gcp._merge_options).cloud }}"
+_slurm_flex_python: "{{ gcp_python | default(ansible_playbook_python, true) }}"

@@ -49,10 +49,10 @@ def test_slurmd_starts_last_and_only_if_all_went_well(tmp_path, monkeypatch, scr
 
 
 def test_reading_a_secret(cloud, monkeypatch):
-    assert urlsplit(secret_url("munge", "p", {})).netloc == "secretmanager.googleapis.com"
+    assert urlsplit(secret_url("munge", "p", None)).netloc == "secretmanager.googleapis.com"
     monkeypatch.setattr(node.time, "sleep", lambda _: None)
     cloud.set_secret("munge", b"\x00\xff" * 512)
     cloud.fail("versions.access", status=503)
-    assert node.read_secret(secret_url("munge", cloud.project, cloud.endpoints())) == b"\x00\xff" * 512
+    assert node.read_secret(secret_url("munge", cloud.project, cloud.endpoints()["secretmanager"])) == b"\x00\xff" * 512
     with pytest.raises(FlexstartError, match=r"secrets/missing.*HTTP 404"):
-        node.read_secret(secret_url("missing", cloud.project, cloud.endpoints()))
+        node.read_secret(secret_url("missing", cloud.project, cloud.endpoints()["secretmanager"]))

@@ -2,7 +2,8 @@ import pytest
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core import names
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.durations import format_duration, parse_duration
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError, one_of
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.values import parse_choice
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_a_required_unit_explains_what_yaml_did():
 
 def test_a_wrong_choice_names_all_and_the_nearest():
     with pytest.raises(InputError, match=r"not one of BLOCK, CLUSTER\. Did you mean BLOCK"):
-        one_of("distance", "blok", ["BLOCK", "CLUSTER"])
+        parse_choice("distance", "blok", ["BLOCK", "CLUSTER"])
 
 
 @pytest.mark.parametrize("place", ["us-central1", "us-central1-c", "us-central1-ai1a"])
@@ -38,7 +39,7 @@ def test_region_of(place):
 @pytest.mark.parametrize("name", ["Pool", "1pool", "pool-", "a/b", "a\nb", "a" * 64])
 def test_bad_names_are_refused(name):
     with pytest.raises(InputError, match="not a valid name"):
-        names.check_name("name", name)
+        names.parse_name("name", name)
 
 
 def test_the_hash_in_stored_names_never_changes():

@@ -6,7 +6,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import 
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import connect
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import build_request
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.errors import ApiError, OperationError
-from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.operations import wait_compute
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.operations import wait_for
 
 REGION = "us-central1"
 
@@ -60,7 +60,7 @@ def test_a_busy_service_is_waited_for_until_the_deadline(cloud):
 
 def test_a_write_whose_reply_was_lost_is_made_once(cloud, client):
     cloud.lose_reply("resourcePolicies.insert")
-    wait_compute(client.api("compute"), insert(client), "create it")
+    wait_for(client.api("compute"), insert(client), "create it")
     assert len(cloud.writes) == 2
     assert listed(client) == ["near"]
 
@@ -75,19 +75,19 @@ def test_every_page_is_read(cloud, client):
 def test_done_with_an_error_is_a_failure(cloud, client):
     cloud.fail_operation("resourcePolicies.insert", message="No room.")
     with pytest.raises(OperationError, match=r"Could not create it \(operation .*No room"):
-        wait_compute(client.api("compute"), insert(client), "create it")
+        wait_for(client.api("compute"), insert(client), "create it")
 
 
 def test_a_wait_outlasts_failed_polls(cloud, client):
     cloud.fail("regionOperations.get", times=25)
-    assert wait_compute(client.api("compute"), insert(client), "create it")["status"] == "DONE"
+    assert wait_for(client.api("compute"), insert(client), "create it")["status"] == "DONE"
 
 
 def test_a_wait_ends_at_the_deadline_and_names_the_operation(cloud, client):
     cloud.configure(compute_operation_seconds=600)
     operation = insert(client)
     with pytest.raises(DeadlineExceeded, match=operation["name"]):
-        wait_compute(connect({"timeout": 1}).api("compute"), operation, "create it")
+        wait_for(connect({"timeout": 1}).api("compute"), operation, "create it")
 
 
 def test_names_stay_text_in_a_url():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import DeadlineExceeded, InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.fstab import FstabFile, edit, entries, format_line
-from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.plan import Actual, plan_mount
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.plan import FoundMount, plan_mount
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.wanted import parse_mount
 
 LINE = b"owl-data /owl gcsfuse rw,_netdev,nofail,allow_other 0 0"
@@ -36,7 +36,7 @@ LINES = st.lists(st.tuples(st.one_of(OTHERS.map(lambda x: (False, x)), OURS.map(
 def converge(content, state):
     mount = parse_mount({"bucket": "owl-data", "path": "/owl", "state": state})
     found = tuple(entry for entry in entries(content) if entry.path == "/owl")
-    plan = plan_mount(mount, mount.options, Actual("/owl", found))
+    plan = plan_mount(mount, mount.options, FoundMount("/owl", found))
     return edit(content, found, plan.line) if plan.line_action else content
 
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from ansible_runs import ROOT
 
-from ansible_collections.flexstart.gcp.plugins.filter._gcsfuse_validate import validate
+from ansible_collections.flexstart.gcp.plugins.filter.filters import FilterModule
 
 START = "owl-data /owl gcsfuse rw,_netdev,nofail,allow_other"
 EXAMPLES = {path.parts[-3]: yaml.safe_load(path.read_text()) for path in ROOT.glob("examples/*/group_vars/all.yml")}
@@ -55,6 +55,7 @@ def test_the_installed_gcsfuse_judges_options(present, fstab, install_gcsfuse):
 
 
 def test_the_control_node_refuses_a_typo_and_leaves_a_new_option_to_the_host():
+    validate = FilterModule().filters()["_gcsfuse_validate"]
     assert validate([{"path": "/a", "bucket": "", "options": "warp_speed"}], {"bucket": "owl", "state": None}) == [
         {"path": "/a", "bucket": "owl", "options": "warp_speed", "state": "mounted"}
     ]

@@ -6,7 +6,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import 
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.fstab import entries, format_line
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.live import DEAD, HUNG, Live
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.options import expand_profile, from_command_line
-from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.plan import Actual, plan_mount
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.plan import FoundMount, plan_mount
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.processes import Holder
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.wanted import parse_mount
 
@@ -19,7 +19,7 @@ BUSY = {"holders": (Holder(7, "python", "alice"),)}
 def plan(live, below=(), **keys):
     mount = parse_mount({**BASE, **keys})
     line = tuple(entries(format_line("owl-new", "/data", OPTIONS).encode()))
-    return plan_mount(mount, mount.options, Actual("/data", line, replace(RUNNING, **live), mounts_below=below))
+    return plan_mount(mount, mount.options, FoundMount("/data", line, replace(RUNNING, **live), mounts_below=below))
 
 
 @pytest.mark.parametrize(

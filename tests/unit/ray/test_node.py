@@ -5,38 +5,24 @@ import os
 import re
 
 import pytest
-import yaml
 from ansible_runs import ROOT
-from tpu_hosts import ID, NAME, environment
+from ray_nodes import DEFAULTS, FACTS, node
+from tpu_hosts import ID, NAME
 
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import converge
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import DisruptionRefused, FlexstartError
 from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import FileChange
-from ansible_collections.flexstart.gcp.plugins.module_utils._ray import ensure as ray_node
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import apply as ray_apply
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray import install as ray_install
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray import live as ray_live
-from ansible_collections.flexstart.gcp.plugins.module_utils._ray import plan as ray_plan
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import node as ray_node
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray import read as ray_read
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray import token as ray_token
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.ensure import Ray
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray.live import Raylet, Standing
-from ansible_collections.flexstart.gcp.plugins.module_utils._ray.plan import (
-    UNIT_FILE,
-    Found,
-    plan_node,
-    wanted_files,
-    wanted_node,
-)
-from ansible_collections.flexstart.gcp.plugins.module_utils._ray.settings import parse_settings
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.node import UNIT_FILE, wanted_files
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.plan import FoundRay, plan_node
 from ansible_collections.flexstart.gcp.plugins.module_utils._tpu.host_facts import Sources, host_facts
-
-ROLE_DEFAULTS = yaml.safe_load((ROOT / "roles/ray_tpu/defaults/main.yml").read_text())
-DEFAULTS = {name.removeprefix("ray_tpu_"): value for name, value in ROLE_DEFAULTS.items()} | {
-    "state": "",
-    "install": "",
-}
-FACTS = host_facts(Sources(environment(worker=1), dict))[0]
-
-
-def node(head_ips=(), **variables):
-    return wanted_node(parse_settings(DEFAULTS | {"head_address": "192.0.2.9"} | variables, "{}"), FACTS, head_ips)
 
 
 def running(wanted, idle=False, **found):
@@ -45,7 +31,7 @@ def running(wanted, idle=False, **found):
     files = [FileChange(path, before.get(path), file) for path, file in after.items() if before.get(path) != file]
     standing = Standing({**node().labels, "ray.io/node-id": "abc"}, idle)
     state = {"raylet": Raylet(True, 7), "standing": standing, "unit_enabled": True, "unit_active": True}
-    return Found(files=files, **state | found)
+    return FoundRay(files=files, **state | found)
 
 
 def test_the_tests_use_the_ray_that_the_role_installs():
@@ -63,11 +49,11 @@ def test_own_labels_go_on_top_as_strings_and_resources_follow_them():
     [
         ({"labels": {"team": "a b"}}, "ray_tpu_labels: the value 'a b' of team must be at most 63"),
         ({"labels": {"a/b/c": "x"}}, "the key 'a/b/c'"),
-        ({"labels": {"jax": 1.3}}, "jax must be text. Put it in quotes"),
-        ({"labels": {ID: "one"}}, "must be a whole number"),
+        ({"labels": {"jax": 1.3}}, "jax: 1.3 is not text. Put it in quotes"),
+        ({"labels": {ID: "one"}}, "is not a whole number"),
         ({"labels": "team=a"}, "must be a dictionary"),
         ({"resources": {"CPU": 4}}, "--num-cpus"),
-        ({"resources": {"TPU": "four"}}, "TPU must be a number"),
+        ({"resources": {"TPU": "four"}}, "TPU: 'four' is not a number"),
         ({"head_address": "ray://head:10001"}, "with no ray://"),
         ({"head_address": "head:70000"}, "is not HOST or HOST:PORT"),
         ({"head_address": " ", "state": "started"}, "started needs ray_tpu_head_address"),
@@ -195,21 +181,21 @@ def test_a_ray_started_by_hand_is_never_touched():
 
 
 def test_labels_survive_a_silent_metadata_server(run_module, tmp_path):
-    def converge(facts, check=False):
+    def run(facts, check=False):
         arguments = {"variables": DEFAULTS | {"config_dir": str(tmp_path)}, "secrets": "{}", "facts": facts}
         return run_module("_ray_tpu_node", arguments, check=check)
 
-    assert converge(FACTS, check=True)["changed"]
+    assert run(FACTS, check=True)["changed"]
     assert list(tmp_path.iterdir()) == []
-    assert [converge(FACTS)["changed"], converge(FACTS)["changed"]] == [True, False]
-    assert "The metadata server did not answer" in converge(host_facts(Sources({}, lambda: None))[0])["msg"]
+    assert [run(FACTS)["changed"], run(FACTS)["changed"]] == [True, False]
+    assert "The metadata server did not answer" in run(host_facts(Sources({}, lambda: None))[0])["msg"]
     assert json.loads((tmp_path / "labels.json").read_text()) == FACTS["ray_labels"]
 
 
 @pytest.mark.parametrize("state", ["present", "absent"])
 def test_a_ray_started_by_hand_keeps_the_software_that_it_runs_from(state):
     def actions(raylet, disrupt):
-        return plan_node(node(state=state, disrupt=disrupt), Found(software=["differs"], raylet=raylet)).actions
+        return plan_node(node(state=state, disrupt=disrupt), FoundRay(software=["differs"], raylet=raylet)).actions
 
     with pytest.raises(DisruptionRefused, match="runs from /opt/ray-tpu"):
         actions(Raylet(False, 7, from_our_venv=True), "if_idle")
@@ -220,13 +206,13 @@ def test_a_ray_started_by_hand_keeps_the_software_that_it_runs_from(state):
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     """Converges a host whose unit, files and software are all in one folder, and that has no systemd."""
-    for module in (ray_node, ray_plan):
+    for module in (ray_apply, ray_node, ray_read):
         monkeypatch.setattr(module, "UNIT_FILE", str(tmp_path / "ray-tpu.service"))
     monkeypatch.setattr(ray_install, "is_installed", lambda: False)
     monkeypatch.setattr(ray_live, "find_raylet", lambda: None)
-    monkeypatch.setattr(ray_node, "systemctl", lambda *words: pytest.fail(f"systemctl {words}"))
-    monkeypatch.setattr(ray_node, "unit_state", lambda unit: pytest.fail(f"{unit} was asked for"))
-    return lambda state: ray_node.converge(node(state=state, config_dir=str(tmp_path)).settings, FACTS, "", False)[0]
+    monkeypatch.setattr(ray_apply, "systemctl", lambda *words: pytest.fail(f"systemctl {words}"))
+    monkeypatch.setattr(ray_read, "read_unit", lambda unit: pytest.fail(f"{unit} was asked for"))
+    return lambda state: converge(Ray(FACTS), node(state=state, config_dir=str(tmp_path)).settings, False)[0].result
 
 
 @pytest.mark.parametrize("theirs", [["auth_token"], ["auth_token", "environment", "ray-tpu.service"]])

@@ -1,22 +1,29 @@
-import pytest
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
+import pytest
+from ray_nodes import FACTS, node
+
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import Outcome, Step, converge
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
-from ansible_collections.flexstart.gcp.plugins.module_utils._report.report import host_rows, make_report
-from ansible_collections.flexstart.gcp.plugins.module_utils._report.table import Row, table
-from ansible_collections.flexstart.gcp.plugins.module_utils._report.teardown import parse_answers
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.fstab import entries, format_line
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.live import DEAD, Live
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.plan import FoundMount, plan_mount
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.processes import Holder
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.results import describe_mount
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.wanted import parse_mount
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.survey import Survey
+from ansible_collections.flexstart.gcp.plugins.module_utils._module import _for_reports
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.ensure import Ray
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.live import Raylet, Standing
+from ansible_collections.flexstart.gcp.plugins.module_utils._ray.plan import FoundRay
+from ansible_collections.flexstart.gcp.plugins.module_utils._report.rows import Row, format_rows, make_rows
+from ansible_collections.flexstart.gcp.plugins.module_utils._report.verdict import Answers, make_report, parse_answers
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import ensure as controller
+from ansible_collections.flexstart.gcp.plugins.modules.compute_flex_request_info import to_outcome
 
 CLUSTER = {"cluster": "sandbox", "location": "us-central1"}
-MOUNT = {
-    "path": "/data",
-    "bucket": "acme-data",
-    "state": "mounted",
-    "mounted": True,
-    "healthy": True,
-    "remount_pending": False,
-    "differences": [],
-    "holders": [],
-    "actions": [],
-}
 REQUEST = {
     "cluster_id": "c1",
     "partition": "a4",
@@ -33,11 +40,54 @@ POOL = Row("pool", "wren", "sandbox", "would go")
 BUSY = Row("job", "7", "controller", "in use")
 
 
-def read(found):
-    return make_report(host_rows(found, "login", "read"), "read", None, False)
+def read(result):
+    return make_report(make_rows(result, "mount", "login", "read"), "read", Answers(), False)
 
 
-def test_pools_as_the_modules_report_them(run_module, cloud):
+def returned(*outcomes):
+    return {"_outcomes": [_for_reports(outcome) for outcome in outcomes]}
+
+
+def mount(live=None, **keys):
+    """A mount whose line is right, and whose live state is right but for `live`."""
+    base = {"bucket": "acme-data", "path": "/data"}
+    line = format_line("acme-data", "/data", parse_mount(base).options)
+    running = replace(Live("acme-data", {"allow_other": "true"}), **live or {})
+    wanted = parse_mount({**base, **keys})
+    plan = plan_mount(wanted, wanted.options, FoundMount("/data", tuple(entries(line.encode())), running))
+    outcome = Outcome("mount", "/data", is_prediction=True)
+    describe_mount(outcome, plan, running, None)
+    return returned(outcome)
+
+
+def ray(labels):
+    """A running Ray that its cluster lists with these labels, or with None not at all."""
+    wanted = node(disrupt="always")
+    standing = Standing({**wanted.labels, **labels}) if labels is not None else Standing(problem="timed out")
+    found = FoundRay(raylet=Raylet(True, 7), standing=standing, unit_enabled=True, unit_active=True)
+    with mock.patch.object(Ray, "read", return_value=(wanted, found)):
+        return returned(*converge(Ray(FACTS), wanted.settings, check_mode=True))
+
+
+def slurm(actions=(), required_lines=None, reconcile_error=None):
+    """A controller with no partition in the inventory."""
+    changes = dict.fromkeys(("program_changes", "record_changes", "slurm_changes", "cancel"), ())
+    plan = SimpleNamespace(records=["a4"], required_lines=required_lines or {}, **changes)
+    outcome = Outcome("slurm", "-", done=[Step("switch", tuple(actions))])
+    report = {"reconcile_error": reconcile_error, "partitions": [], "cancelled_jobs": []}
+    with (
+        mock.patch.object(controller.program, "last_step_failed", return_value=False),
+        mock.patch.object(controller, "_make_report", return_value=report),
+    ):
+        controller.Controller(is_first_look=False).observe(SimpleNamespace(plan=plan), outcome)
+    return returned(outcome, *controller.list_parts(outcome))
+
+
+def request(**keys):
+    return returned(to_outcome({**REQUEST, **keys}, name_cluster=False))
+
+
+def test_pools_as_the_modules_report_them(run_module, cloud, monkeypatch):
     def pool(name, **more):
         return {"name": name, "tpu_type": "v6e-16", "zone": "us-central1-b", **more}
 
@@ -53,8 +103,8 @@ def test_pools_as_the_modules_report_them(run_module, cloud):
         pool("unwanted", state="absent"),
         pool("gone", state="absent"),
     ]
-    planned = run_module("gke_tpu_nodepool", {**CLUSTER, "pools": wanted, "disrupt": "always"}, check=True)
-    report = read({"gke_tpu": planned, "clusters": {"results": [run_module("gke_tpu_nodepool_info", CLUSTER)]}})
+    options = {"step": "status", "defaults": CLUSTER}
+    report = read(run_module("_gke_tpu_inventory", {**options, "pools": wanted}))
     assert {row.name: (row.state, row.detail.partition("; v6e-16")[0]) for row in report.rows[:7]} == {
         "fine": ("ok", "v6e-16 4x4 flex_start; nodes: 0"),
         "busy": ("waiting", "RECONCILING; UPGRADE_NODES is RUNNING"),
@@ -67,32 +117,30 @@ def test_pools_as_the_modules_report_them(run_module, cloud):
     assert [(row.name, row.state, row.in_inventory) for row in report.rows[7:]] == [("stranger", "broken", False)]
     assert "Broken: pool sick (sandbox/us-central1-b)." in report.problem
 
-    listed = run_module("gke_tpu_nodepool_info", {**CLUSTER, "name": "fine"})
-    listed["pools"][0].update(current_nodes=4, running_nodes=0)
-    (row,) = read({"clusters": {"results": [listed]}}).rows
+    cloud.scale_pool("fine", 4)
+    monkeypatch.setattr(Survey, "running_nodes", lambda *_: 0)
+    row = read(run_module("_gke_tpu_inventory", {**options, "pools": [pool("fine")]})).rows[0]
     assert (row.state, row.detail.partition(";")[0]) == ("waiting", "waits for 4 node(s)")
 
 
 @pytest.mark.parametrize(
     ("found", "state", "fails"),
     [
-        ({"gcsfuse": {"mounts": [MOUNT]}}, "ok", False),
-        ({"gcsfuse": {"mounts": [{**MOUNT, "remount_pending": True}]}}, "drift", True),
-        ({"gcsfuse": {"mounts": [{**MOUNT, "healthy": False, "actions": ["remount"]}]}}, "broken", True),
-        ({"gcsfuse": {"mounts": [{**MOUNT, "state": "absent", "actions": ["unmount"]}]}}, "drift", True),
-        ({"gcsfuse": {"failed": True, "module_stderr": "sudo: a password is required"}}, "unknown", True),
-        ({"gcsfuse": {"unreachable": True, "msg": "lost"}}, "unknown", True),
-        ({"host": {"unreachable": True, "msg": "refused"}}, "unknown", True),
-        ({"slurm_flex": {"actions": ["restart"]}}, "drift", True),
-        ({"slurm_flex": {"required_lines": {"slurm.conf": "Include x"}}}, "drift", True),
-        ({"slurm_flex": {"failed": True, "msg": "slurmctld is down"}}, "unknown", True),
-        ({"slurm_flex": {"reconcile_error": "The last reconcile step failed."}}, "broken", False),
-        ({"requests": {"requests": [REQUEST]}}, "broken", False),
-        ({"requests": {"requests": [{**REQUEST, "state": "ACCEPTED"}]}}, "waiting", False),
-        ({"requests": {"failed": True, "msg": "403"}}, "unknown", True),
-        ({"ray_tpu": {"pending": False, "node": {"actions": [], "is_head": True, "state": "started"}}}, "ok", False),
-        ({"ray_tpu": {"pending": True, "node": {"actions": [], "is_head": True, "state": "started"}}}, "broken", True),
-        ({"ray_tpu": {"pending": True, "node": {"actions": ["restart"], "is_head": False}}}, "drift", True),
+        (mount(), "ok", False),
+        (mount({"holders": (Holder(7, "python", "alice"),), "layers": 2}), "drift", True),
+        (mount({"health": DEAD}), "broken", True),
+        (mount(state="absent"), "drift", True),
+        ({"failed": True, "module_stderr": "sudo: a password is required"}, "unknown", True),
+        ({"unreachable": True, "msg": "lost"}, "unknown", True),
+        ({"failed": True, "msg": "slurmctld is down"}, "unknown", True),
+        (slurm(actions=["restart"]), "drift", True),
+        (slurm(required_lines={"slurm.conf": "Include x"}), "drift", True),
+        (slurm(reconcile_error="The last reconcile step failed."), "broken", False),
+        (request(), "broken", False),
+        (request(state="ACCEPTED"), "waiting", False),
+        (ray({}), "ok", False),
+        (ray(None), "broken", True),
+        (ray({"team": "old"}), "drift", True),
     ],
 )
 def test_what_fails_the_drift_check(found, state, fails):
@@ -102,15 +150,13 @@ def test_what_fails_the_drift_check(found, state, fails):
 
 
 def test_a_backup_controller_adds_no_second_row_for_a_request():
-    rows = [
-        row for host in ("primary", "backup") for row in host_rows({"requests": {"requests": [REQUEST]}}, host, "read")
-    ]
-    assert len(make_report(rows, "read", None, False).rows) == 1
+    rows = [row for host in ("primary", "backup") for row in make_rows(request(), "request", host, "read")]
+    assert len(make_report(rows, "read", Answers(), False).rows) == 1
 
 
 def test_a_fleet_shares_lines_and_text_stays_on_its_line():
     rows = [Row("mount", "/data", f"n{index}", "ok") for index in range(500)]
-    assert table([*rows, Row("mount", "/data", "odd", "broken", "one\n\x1b[2Jtwo")]) == [
+    assert format_rows([*rows, Row("mount", "/data", "odd", "broken", "one\n\x1b[2Jtwo")]) == [
         "KIND   NAME   WHERE                    STATE   DETAIL",
         "mount  /data  n0, n1, n2 and 497 more  ok",
         "mount  /data  odd                      broken  one [2Jtwo",
@@ -145,8 +191,13 @@ def test_other_answers_are_mistakes(confirm, disrupt):
         parse_answers(confirm, disrupt)
 
 
-@pytest.mark.parametrize("part", ["slurm_flex", "ray_tpu", "ray_removal", "gke_tpu", "gcsfuse"])
-def test_a_failed_part_stops_a_teardown_or_fails_it(part):
-    found, answers = {part: {"failed": True, "msg": "no"}}, parse_answers(True, None)
-    assert not make_report([POOL, *host_rows(found, "login", "list")], "list", answers, False).proceed
-    assert "Not removed" in make_report(host_rows(found, "login", "remove"), "remove", answers, False).problem
+@pytest.mark.parametrize("outcomes", [[], [Outcome("pool", "fine")], [Outcome("pool", "wren", error=InputError("no"))]])
+@pytest.mark.parametrize("kind", ["host", "slurm", "request", "ray", "pool", "mount"])
+def test_a_failed_part_fails_the_drift_check_and_stops_a_teardown_or_fails_it(kind, outcomes):
+    def judge(step, *others):
+        rows = make_rows({"failed": True, "msg": "no", **returned(*outcomes)}, kind, "login", step)
+        return make_report([*others, *rows], step, parse_answers(True, None), False)
+
+    assert judge("read").problem
+    assert not judge("list", POOL).proceed
+    assert "Not removed" in judge("remove").problem

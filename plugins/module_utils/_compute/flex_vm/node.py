@@ -17,16 +17,19 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from ..._core.durations import Deadline
 from ..._core.errors import FlexstartError
 from ..._gcsfuse.node import mount_all
+from ..._host.metadata import read_value
+from ..._host.systemd import forget_failure, systemctl
 
 FOLDER = "/var/lib/flexstart-node"
 _MUNGE_KEY = Path("/etc/munge/munge.key")
 _FETCH_TRIES = 8
+_FETCH_SECONDS = 30
 
 
 def main(argv: Sequence[str]) -> int:
@@ -55,19 +58,12 @@ def _run_script(text: str) -> None:
 
 def read_secret(url: str) -> bytes:
     """A Secret Manager version's content, read as the VM's service account."""
-    host = os.environ.get("GCE_METADATA_HOST") or "metadata.google.internal"
-    token_url = f"http://{host}/computeMetadata/v1/instance/service-accounts/default/token"
-    token = _fetch(token_url, {"Metadata-Flavor": "Google"}, proxies={})["access_token"]
-    return base64.b64decode(_fetch(url, {"Authorization": f"Bearer {token}"})["payload"]["data"])
-
-
-def _fetch(url: str, headers: Mapping[str, str], proxies: dict[str, str] | None = None) -> Any:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
     problem = ""
     for attempt in range(_FETCH_TRIES):
         try:
-            with opener.open(urllib.request.Request(url, headers=dict(headers)), timeout=30) as reply:
-                return json.load(reply)
+            request = urllib.request.Request(url, headers={"Authorization": f"Bearer {_read_token()}"})
+            with urllib.request.urlopen(request, timeout=_FETCH_SECONDS) as reply:
+                return base64.b64decode(json.load(reply)["payload"]["data"])
         except urllib.error.HTTPError as error:
             problem = f"HTTP {error.code}: {' '.join(error.read().decode(errors='replace').split())}"
             if error.code < 500 and error.code != 429:
@@ -78,14 +74,21 @@ def _fetch(url: str, headers: Mapping[str, str], proxies: dict[str, str] | None 
     raise FlexstartError(f"Could not read {url}: {problem}")
 
 
+def _read_token() -> str:
+    answer = read_value("service-accounts/default/token", os.environ, Deadline(_FETCH_SECONDS))
+    if not answer:
+        raise ConnectionError("the metadata server gave no token for the VM's service account")
+    return str(json.loads(answer)["access_token"])
+
+
 def _install_munge_key(key: bytes) -> None:
     _MUNGE_KEY.touch(mode=0o600)
     _MUNGE_KEY.chmod(0o600)
     _MUNGE_KEY.write_bytes(key)
     shutil.chown(_MUNGE_KEY, "munge", "munge")
     # An image without a key leaves the unit failed, perhaps past its start limit.
-    subprocess.run(["systemctl", "reset-failed", "munge"], check=False, stderr=subprocess.DEVNULL)
-    subprocess.run(["systemctl", "restart", "munge"], check=True)
+    forget_failure("munge")
+    systemctl("restart", "munge")
 
 
 def _start_slurmd(conf_server: str) -> None:
@@ -101,5 +104,6 @@ def _start_slurmd(conf_server: str) -> None:
         f"[Unit]\nConditionPathExists=\n[Service]\nEnvironmentFile={environment}\nRestart=on-failure\nRestartSec=5\n",
         encoding="utf-8",
     )
-    for command in (["daemon-reload"], ["start", "munge"], ["restart", "slurmd"]):
-        subprocess.run(["systemctl", *command], check=True)
+    systemctl("daemon-reload")
+    systemctl("start", "munge")
+    systemctl("restart", "slurmd")

@@ -9,12 +9,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.durations import format_duration, parse_duration
-from ..._core.errors import InputError, one_of
-from ..._core.names import check_name
+from ..._core.durations import MAX_RUN_DURATION, parse_run_duration
+from ..._core.errors import InputError, located
+from ..._core.labels import parse_cloud_labels
+from ..._core.names import parse_link, parse_name, parse_names, parse_service_account
+from ..._core.values import (
+    as_list,
+    parse_choice,
+    parse_disk_size,
+    parse_keys,
+    parse_mapping,
+    refuse_missing,
+    split_list,
+)
 from ..._gcsfuse.node import validate as validate_mounts
-from ..._slurm.records import MAX_RUN_DURATION, MIN_RUN_DURATION
-from ..._slurm.values import given_keys, listed, located, mapping, matching, whole_number
 from .machines import BOOT_DISK_TYPE, MACHINES, Family
 from .startup import startup_script
 
@@ -33,10 +41,6 @@ MACHINE_KEYS = (
     "max_run_duration",
 )
 NIC_TYPES = ("GVNIC", "MRDMA", "IRDMA", "VIRTIO_NET", "IDPF")
-
-_NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
-_PROJECT = r"projects/[-a-z0-9.:]+/"
-_LABEL = r"[^\W_A-Z](?:[^\WA-Z]|-){0,62}"
 
 
 @dataclass(frozen=True)
@@ -69,33 +73,30 @@ class Vm:
 
 def parse_vm(keys: Mapping[str, Any], region: str, mount_defaults: object, *, require_unit: bool) -> Vm:
     """`keys` has no null or blank values."""
-    if missing := [key for key in ("machine_type", "image") if key not in keys]:
-        raise InputError(f"{' and '.join(missing)} must be set.")
+    refuse_missing(keys, ["machine_type", "image"])
     machine_type = parse_machine_type(keys["machine_type"])
     family = MACHINES[machine_type].family if machine_type in MACHINES else None
-    disk_type = check_name("disk_type", keys["disk_type"]) if "disk_type" in keys else None
+    disk_type = parse_name("disk_type", keys["disk_type"]) if "disk_type" in keys else None
     if family and disk_type not in (None, BOOT_DISK_TYPE):
         raise InputError(f"disk_type: {machine_type} boots from {BOOT_DISK_TYPE} only, not {disk_type}.")
     size, duration = keys.get("disk_size_gb"), keys.get("max_run_duration")
-    first_nic = Nic(_subnetwork("subnetwork", keys["subnetwork"], region) if "subnetwork" in keys else None)
+    first_nic = Nic(_parse_subnetwork("subnetwork", keys["subnetwork"], region) if "subnetwork" in keys else None)
     with located("additional_networks"):
-        more_nics = _additional_nics(listed(keys.get("additional_networks")), region, family)
+        more_nics = _parse_additional_nics(split_list(keys.get("additional_networks")), region, family)
     vm = Vm(
         machine_type=machine_type,
         region=region,
-        image=_image(keys["image"]),
-        disk_size_gb=None if size is None else whole_number("disk_size_gb", size, 10, 65536),
+        image=_parse_image(keys["image"]),
+        disk_size_gb=None if size is None else parse_disk_size("disk_size_gb", size),
         disk_type=BOOT_DISK_TYPE if family else disk_type,
         nics=(first_nic, *more_nics),
-        service_account=matching(
-            "node_service_account", keys.get("node_service_account", "default"), r"default|\S+@\S+", "an email address"
-        ),
-        network_tags=tuple(sorted({check_name("network_tags", tag) for tag in listed(keys.get("network_tags"))})),
-        labels=_labels(keys.get("labels")),
-        max_run_duration=None if duration is None else _run_duration(duration, require_unit),
-        startup_script=_script(keys.get("startup_script", "")),
-        mounts=listed(keys.get("mounts")),
-        mount_defaults=mapping("mount_defaults", mount_defaults) if keys.get("mounts") else {},
+        service_account=parse_service_account("node_service_account", keys.get("node_service_account", "default")),
+        network_tags=tuple(parse_names("network_tags", keys.get("network_tags"))),
+        labels=parse_cloud_labels("labels", keys.get("labels")),
+        max_run_duration=None if duration is None else parse_run_duration("max_run_duration", duration, require_unit),
+        startup_script=_parse_script(keys.get("startup_script", "")),
+        mounts=as_list(keys.get("mounts")),
+        mount_defaults=parse_mapping("mount_defaults", mount_defaults) if keys.get("mounts") else {},
     )
     subnetworks = [nic.subnetwork for nic in vm.nics]
     if repeated := sorted({name for name in subnetworks if name and subnetworks.count(name) > 1}):
@@ -109,50 +110,36 @@ def parse_machine_type(value: object) -> str:
     """Any type outside the families that we know may be right. Within them, the table is complete."""
     name = str(value).strip().lower()
     if name.startswith(("a4-", "a3-ultra", "h4d-")) or "-" not in name:
-        return one_of("machine_type", value, MACHINES)
-    return check_name("machine_type", name)
+        return parse_choice("machine_type", value, MACHINES)
+    return parse_name("machine_type", name)
 
 
-def _run_duration(value: object, require_unit: bool) -> int:
-    seconds = parse_duration("max_run_duration", value, require_unit=require_unit)
-    if not MIN_RUN_DURATION <= seconds <= MAX_RUN_DURATION:
-        bounds = f"{format_duration(MIN_RUN_DURATION)} to {format_duration(MAX_RUN_DURATION)}"
-        raise InputError(f"max_run_duration: {value!r} is outside what flex-start allows, which is {bounds}.")
-    return seconds
-
-
-def _resource(option: str, value: object, pattern: str, expected: str) -> str:
-    """A name, a path or a URL; a URL is cut down to its path."""
-    text = str(value).strip()
-    return matching(option, text[text.find("projects/") :] if "/projects/" in text else text, pattern, expected)
-
-
-def _image(value: object) -> str:
+def _parse_image(value: object) -> str:
     expected = "an image, such as NAME, family/NAME or projects/PROJECT/global/images/family/NAME"
-    return _resource("image", value, f"(({_PROJECT})?global/images/)?(family/)?{_NAME}", expected)
+    return parse_link("image", value, "global/images", expected, prefix="family/")
 
 
-def _subnetwork(option: str, value: object, region: str) -> str:
+def _parse_subnetwork(option: str, value: object, region: str) -> str:
     expected = f"a subnetwork in {region}: NAME or projects/PROJECT/regions/{region}/subnetworks/NAME"
-    return _resource(option, value, f"(({_PROJECT})?regions/{region}/subnetworks/)?{_NAME}", expected)
+    return parse_link(option, value, f"regions/{region}/subnetworks", expected)
 
 
-def _additional_nics(items: Sequence[Any], region: str, family: Family | None) -> list[Nic]:
+def _parse_additional_nics(items: Sequence[Any], region: str, family: Family | None) -> list[Nic]:
     """Unless the items say otherwise, a list that is long enough ends in the family's RDMA cards."""
     nics = []
     for index, item in enumerate(items):
         item = item if isinstance(item, Mapping) else {"subnetwork": item}
-        keys = given_keys("a network", item, ("subnetwork", "network", "nic_type"))
+        keys = parse_keys("a network", item, ("subnetwork", "network", "nic_type"))
         if "subnetwork" not in keys:
             raise InputError("each item needs a subnetwork.")
-        is_rdma = family is not None and len(items) >= family.rdma_nics >= len(items) - index
-        nic_type = one_of(
-            "nic_type", keys.get("nic_type", family.rdma_nic_type if family and is_rdma else "GVNIC"), NIC_TYPES
-        )
-        network = keys.get("network") and _resource(
-            "network", keys["network"], f"(({_PROJECT})?global/networks/)?{_NAME}", "a network's name or path"
-        )
-        nics.append(Nic(_subnetwork("subnetwork", keys["subnetwork"], region), nic_type, network))
+        usual_type = "GVNIC"
+        if family and len(items) >= family.rdma_nics >= len(items) - index:
+            usual_type = family.rdma_nic_type
+        nic_type = parse_choice("nic_type", keys.get("nic_type", usual_type), NIC_TYPES)
+        network = None
+        if keys.get("network"):
+            network = parse_link("network", keys["network"], "global/networks", "a network's name or path")
+        nics.append(Nic(_parse_subnetwork("subnetwork", keys["subnetwork"], region), nic_type, network))
     types = [nic.nic_type for nic in nics]
     if family:
         rdma = [family.rdma_nic_type] * family.rdma_nics
@@ -164,17 +151,7 @@ def _additional_nics(items: Sequence[Any], region: str, family: Family | None) -
     return nics
 
 
-def _labels(value: object) -> dict[str, str]:
-    rule = "at most 63 lower-case letters, digits, hyphens and underscores"
-    labels = {}
-    for key, item in mapping("labels", value).items():
-        text = str(item).lower() if isinstance(item, bool) else "" if item is None else item
-        name = matching("labels", key, f"(?![0-9]){_LABEL}", f"a label's key: {rule}, starting with a letter")
-        labels[name] = matching(f"labels.{name}", text, r"(?:[^\WA-Z]|-){0,63}", f"a label's value: {rule}")
-    return labels
-
-
-def _script(value: object) -> str:
+def _parse_script(value: object) -> str:
     if not isinstance(value, str):
         raise InputError("startup_script must be the script's text, such as \"{{ lookup('file', 'boot.sh') }}\".")
     return value.lstrip("\ufeff").replace("\r\n", "\n").lstrip()

@@ -12,9 +12,12 @@ from functools import cache
 from typing import Any
 
 from ..._core.errors import InputError
+from ..._core.values import parse_matching
 from ..._host.bundle import bundle
-from ..._slurm.values import matching
 from .node import FOLDER
+
+# Stands for the node's program in a template's name. Raise it when the program changes; a test insists.
+PROGRAM_VERSION = 2
 
 _METADATA_VALUE_LIMIT = 256 * 1024
 _HOST = r"[A-Za-z0-9][-A-Za-z0-9_.]*(:[0-9]+)?"
@@ -35,14 +38,14 @@ exec python3 {folder}/node.zip {folder}/settings.json
 """
 
 
-def check_conf_server(option: str, value: object) -> str:
-    return matching(option, value, f"{_HOST}(,{_HOST})*", "HOST or HOST:PORT, or several with commas between")
+def parse_conf_server(option: str, value: object) -> str:
+    return parse_matching(option, value, f"{_HOST}(,{_HOST})*", "HOST or HOST:PORT, or several with commas between")
 
 
-def check_secret(option: str, value: object) -> str:
+def parse_secret(option: str, value: object) -> str:
     """The message leaves the value out, in case it is the key itself."""
     try:
-        return matching(option, value, _SECRET, "")
+        return parse_matching(option, value, _SECRET, "")
     except InputError:
         raise InputError(
             f"{option} takes the name of a Secret Manager secret, not its content: "
@@ -50,17 +53,17 @@ def check_secret(option: str, value: object) -> str:
         ) from None
 
 
-def secret_url(secret: str | None, project: str, endpoints: Mapping[str, str]) -> str | None:
+def secret_url(secret: str | None, project: str, endpoint: str | None) -> str | None:
     if not secret:
         return None
     path = secret if secret.startswith("projects/") else f"projects/{project}/secrets/{secret}"
     version = "" if "/versions/" in secret else "/versions/latest"
-    return f"{endpoints.get('secretmanager', 'https://secretmanager.googleapis.com/')}v1/{path}{version}:access"
+    return f"{endpoint or 'https://secretmanager.googleapis.com/'}v1/{path}{version}:access"
 
 
 @cache
 def _program() -> str:
-    return base64.encodebytes(bundle("_compute.flex_vm.node")).decode()
+    return base64.encodebytes(bundle("_compute.flex_vm.node", compress=True)).decode()
 
 
 def startup_script(settings: Mapping[str, Any]) -> str:
@@ -72,3 +75,8 @@ def startup_script(settings: Mapping[str, Any]) -> str:
             "Put the long part in the image or a bucket, and call it from startup_script."
         )
     return script
+
+
+def replace_program_by_version(script: str) -> str:
+    """What a template's name hashes, so that an edited comment or another zlib does not rename it."""
+    return script.replace(_program(), f"program {PROGRAM_VERSION}\n")

@@ -4,20 +4,27 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
+from ..._core.converge import Step
+from ..._core.differences import Difference
 from ..._core.errors import DisruptionRefused, FlexstartError
-from ..._core.plan import Difference
+from ..._core.words import join_parts
 from ..._gcp.client import Client, Json
 from ..._gcp.errors import ApiError, OperationError
-from ..._gcp.operations import poll_delay, wait_gke
+from ..._gcp.operations import wait_for
 from . import progress
-from .plan import PoolPlan, Step
-from .resource import policy_of, problems_of, read_settings
-from .settings import Settings
+from .plan import PoolPlan, Write
+from .resource import is_broken, policy_of, problems_of, read_settings
+from .settings import PoolSettings
 from .survey import instance_groups
-from .target import drift, overlaid
+from .target import find_drift, overlay
+
+# The steps that write nothing.
+_SETTLE = Step("wait out what another run left going")
+_AWAIT = Step("wait for the last write")
+_VERIFY = Step("see what came of it")
 
 _POOLS = "projects.locations.clusters.nodePools"
 _UNSETTLED = ("PROVISIONING", "STOPPING")
@@ -30,9 +37,18 @@ _ADVICE = {
 }
 
 
-def broken(pool: Json | None) -> FlexstartError | None:
-    if pool is None or pool.get("status") not in ("ERROR", "RUNNING_WITH_ERROR"):
-        return None
+def list_steps(plan: PoolPlan, wait: bool) -> list[Step]:
+    """Without `wait`, the last write is left running."""
+    steps = [Step(plan.new_policy, ("create_policy",))] if plan.new_policy else []
+    if plan.writes or wait:
+        steps.append(_SETTLE)
+    for write in plan.writes:
+        is_left_running = not wait and write is plan.writes[-1]
+        steps += [write] if is_left_running else [write, _AWAIT]
+    return [*steps, _VERIFY]
+
+
+def explain_breakage(pool: Json) -> FlexstartError:
     cause = " ".join(problems_of(pool)) or "GKE gives no reason."
     return FlexstartError(f"Pool {pool['name']} is in {pool['status']}: {cause}{_advice(cause)} {_way_out(pool)}")
 
@@ -46,145 +62,149 @@ def _way_out(pool: Json) -> str:
     return f"The pool is kept. To replace it, run again with disrupt: {allowed}. To remove it, use state: absent."
 
 
-class PoolRun:
-    """After `run`, `pool` is the pool as last read, `wrote` says if GKE took a write, and `error` what went wrong."""
+class _DoneAlready(Exception):
+    """By a try whose reply was lost, or by another run."""
 
+
+class PoolWriter:
     def __init__(self, client: Client, plan: PoolPlan, wait: bool) -> None:
-        self.plan = plan
-        self.pool = plan.found
-        self.wrote = False
-        self.operation: str | None = None  # One that was left running.
-        self.error: FlexstartError | None = None
-        self._client, self._container, self._wait = client, client.api("container"), wait
-        self._cluster_path = plan.request.cluster.path(client.project)
+        self.pool = plan.found  # As last read.
+        self.operation: Json | None = None  # Of the last write, until it is waited for.
+        self._plan = plan
+        self._wait = wait
+        self._client = client
+        self._container = client.api("container")
+        self._cluster_path = plan.wanted.cluster.path(client.project)
         self._path = f"{self._cluster_path}/nodePools/{plan.name}"
+        self._action = ""  # Of the last write. It completes "Could not ...".
 
-    def run(self) -> None:
+    def take(self, step: Step, before_retry: Callable[[], None]) -> None:
         try:
-            self._run()
+            if step is _SETTLE:
+                self._prepare()
+            elif step is _AWAIT:
+                self._await_operation()
+            elif step is _VERIFY:
+                self._verify()
+            else:
+                self._send(step.does, before_retry)
         except FlexstartError as error:
-            self.error = self._explained(error)
+            raise self._explain(error) from error
         finally:
-            progress.note(self.plan.name)
+            progress.note(self._plan.name)
 
-    def _run(self) -> None:
-        steps = self.plan.steps
-        if steps or self._wait:
-            self._settle()  # What a killed run, or one beside ours, left going.
-        if steps and self._client.deadline.expired():
-            # Starting now could delete a pool, with no time left to create it again.
-            raise self._client.out_of_time(f"{self.plan.action} pool {self.plan.name}", "its turn had not come.")
-        for step in steps:
-            self._take(step, wait=self._wait or step is not steps[-1])
-        if steps:
-            self._read()
-        if not self._wait:
-            self.error = None if steps else broken(self.pool)
-            return
-        self._settle()
-        if self.plan.after is None and self.pool is not None:
-            raise FlexstartError(f"Pool {self.plan.name} is still there after its deletion. Run again.")
-        if self.plan.after is not None and self.pool is None:
-            raise FlexstartError(f"Pool {self.plan.name} was deleted by someone else meanwhile. Run again.")
-        self.error = broken(self.pool)
-
-    def _read(self) -> None:
-        self.pool = self._container.get(f"{_POOLS}.get", name=self._path, action=f"read pool {self.plan.name}")
-
-    def _settle(self) -> None:
-        for attempt in itertools.count():
-            if self.pool is None or (status := self.pool.get("status")) not in _UNSETTLED:
-                return
-            progress.note(self.plan.name, f"the pool is {status}")
-            self._pause(poll_delay(self._client, attempt), f"finish pool {self.plan.name}", f"it is still {status}.")
-            self._read()
-
-    def _pause(self, seconds: float, action: str, state: str) -> None:
-        self._client.deadline.sleep(seconds)
-        if self._client.deadline.expired():
-            raise self._client.out_of_time(action, state)
-
-    def _take(self, step: Step, wait: bool) -> None:
-        action = f"{step.method if step.method in ('create', 'delete') else 'update'} pool {self.plan.name}"
-        operation = self._start(step, action)
-        self.wrote = True
-        if operation is None:
-            if step.method == "create":
-                self._adopt()
-        elif wait:
-            wait_gke(self._container, self.plan.request.cluster.location, operation, action, self._note)
-        else:
-            self.operation = operation["name"]
-
-    def _note(self, operation: Json) -> None:
-        progress.note(self.plan.name, f"{operation.get('operationType')} {operation['name']} is {operation['status']}")
-
-    def _start(self, step: Step, action: str) -> Json | None:
-        """The operation, or None if the step was done already: by a try whose reply was lost, or by another run.
-
-        A busy cluster is waited out here and not in the client, as the pool can change meanwhile.
-        """
-        where = {"parent": self._cluster_path} if step.method == "create" else {"name": self._path}
-        for attempt in itertools.count():
-            if attempt and step.method == "delete" and self._replaced_already():
-                break
-            if step.most_nodes is not None:
-                self._require_at_most(step.most_nodes, action)
-            try:
-                return self._container.call(
-                    f"{_POOLS}.{step.method}", step.body, action=action, wait_if_busy=False, **where
-                )
-            except ApiError as error:
-                if error.busy:
-                    progress.note(self.plan.name, f"waiting for its turn ({error.detail})")
-                    self._pause(max(error.retry_after, self._client.retry.delay(attempt)), action, error.detail)
-                elif (step.method, error.status) in (("create", 409), ("delete", 404)):
-                    break
-                else:
-                    raise
-        return None
-
-    def _replaced_already(self) -> bool:
-        self._read()
-        if self.pool is None:
-            return True
-        healthy = self.pool.get("status") in ("PROVISIONING", "RUNNING")
-        return self.plan.after is not None and healthy and not self._drift(self.pool)
-
-    def _drift(self, pool: Json) -> list[Difference]:
-        target = self.plan.after or Settings()
-        actual = read_settings(pool, target.topology if policy_of(pool) else None, target.node_count)
-        actual = replace(actual, topology=actual.topology or target.topology)
-        return drift(actual, overlaid(actual, target, self._client.project))
-
-    def _require_at_most(self, nodes: int, action: str) -> None:
+    def require_idle(self, write: Write) -> None:
         compute = self._client.api("compute")
         for zone, name in instance_groups(self.pool or {}):
             group = compute.get("instanceGroupManagers.get", zone=zone, instanceGroupManager=name) or {}
-            if group.get("targetSize", 0) > nodes:
+            if group.get("targetSize", 0) > write.idle_up_to:
+                leave = "teardown_disrupt=always" if self._plan.wanted.is_teardown else "disrupt: always"
                 raise DisruptionRefused(
-                    f"Did not {action}: it has asked for nodes since this task began. "
-                    "Run again later, or set disrupt: always."
+                    f"Did not {self._name_action(write)}: it has asked for nodes since this task began. "
+                    f"Run again later, or set {leave}."
                 )
+
+    def _prepare(self) -> None:
+        self._settle()
+        if self._plan.writes and self._client.deadline.expired():
+            # Starting now could delete a pool, with no time left to create it again.
+            raise self._client.out_of_time(f"{self._plan.action} pool {self._plan.name}", "its turn had not come.")
+
+    def _verify(self) -> None:
+        plan = self._plan
+        if plan.writes:
+            self._read()
+        if not self._wait:
+            return
+        self._settle()
+        if plan.after is None and self.pool is not None:
+            raise FlexstartError(f"Pool {plan.name} is still there after its deletion. Run again.")
+        if plan.after is not None and self.pool is None:
+            raise FlexstartError(f"Pool {plan.name} was deleted by someone else meanwhile. Run again.")
+
+    def _read(self) -> None:
+        self.pool = self._container.get(f"{_POOLS}.get", name=self._path, action=f"read pool {self._plan.name}")
+
+    def _settle(self) -> None:
+        def is_unsettled() -> bool:
+            return self.pool is not None and self.pool.get("status") in _UNSETTLED
+
+        def find_obstacle() -> str | None:
+            self._read()
+            if not self.pool or not is_unsettled():
+                return None
+            progress.note(self._plan.name, f"the pool is {self.pool['status']}")
+            return f"it is still {self.pool['status']}."
+
+        if is_unsettled():
+            self._client.wait_until(f"finish pool {self._plan.name}", find_obstacle)
+
+    def _name_action(self, write: Write) -> str:
+        verb = write.method if write.method in ("create", "delete") else "update"
+        return f"{verb} pool {self._plan.name}"
+
+    def _send(self, write: Write, before_retry: Callable[[], None]) -> None:
+        def look_again(error: ApiError) -> None:
+            if error.busy:
+                progress.note(self._plan.name, f"waiting for its turn ({error.detail})")
+            if write.method == "delete" and self._is_deleted_already():
+                raise _DoneAlready
+            before_retry()
+
+        self._action = self._name_action(write)
+        method = f"{_POOLS}.{write.method}"
+        where: Json = {"parent": self._cluster_path} if write.method == "create" else {"name": self._path}
+        try:
+            self.operation = self._container.call(method, write.body, action=self._action, on_retry=look_again, **where)
+        except _DoneAlready:
+            return
+        except ApiError as error:
+            if (write.method, error.status) == ("create", 409):
+                self._adopt()
+            elif (write.method, error.status) != ("delete", 404):
+                raise
+
+    def _await_operation(self) -> None:
+        def note(operation: Json) -> None:
+            state = f"{operation.get('operationType')} {operation['name']} is {operation['status']}"
+            progress.note(self._plan.name, state)
+
+        operation, self.operation = self.operation, None
+        if operation:
+            wait_for(self._container, operation, self._action, self._plan.wanted.cluster.location, note)
+
+    def _is_deleted_already(self) -> bool:
+        """Also if a run beside ours has put the wanted pool in its place."""
+        self._read()
+        if self.pool is None:
+            return True
+        is_healthy = self.pool.get("status") in ("PROVISIONING", "RUNNING")
+        return self._plan.after is not None and is_healthy and not self._find_drift(self.pool)
+
+    def _find_drift(self, pool: Json) -> list[Difference]:
+        target = self._plan.after or PoolSettings()
+        found = read_settings(pool, target.topology if policy_of(pool) else None, target.node_count)
+        found = replace(found, topology=found.topology or target.topology)
+        return find_drift(found, overlay(found, target, self._client.project))
 
     def _adopt(self) -> None:
         """Accept a pool that appeared under our name only if it is the one that we asked for."""
         self._read()
-        if self.pool and (changes := self._drift(self.pool)):
+        if self.pool and (drift := self._find_drift(self.pool)):
             raise FlexstartError(
-                f"Someone else created pool {self.plan.name} meanwhile, and {'; '.join(map(str, changes))}. "
+                f"Someone else created pool {self._plan.name} meanwhile, and {join_parts(*drift)}. "
                 "Run again to bring it in line, or use another name."
             )
 
-    def _explained(self, error: FlexstartError) -> FlexstartError:
+    def _explain(self, error: FlexstartError) -> FlexstartError:
         """A failed operation can leave a pool behind, so look at what is there now."""
         message = error.msg + (_advice(error.msg) if isinstance(error, (ApiError, OperationError)) else "")
         try:
             self._read()
         except FlexstartError:
             return FlexstartError(message, **error.fields)
-        if self.pool and broken(self.pool):
+        if self.pool and is_broken(self.pool):
             message += f" Its status is {self.pool['status']}. {_way_out(self.pool)}"
-        elif self.pool is None and self.plan.action == "replace":
+        elif self.pool is None and self._plan.action == "replace":
             message += " The old pool is already deleted; its settings are in this task's result, under previous."
         return FlexstartError(message, **error.fields)

@@ -1,155 +1,180 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Read, plan, apply and report, for all the pools of a task."""
+"""TPU pools on the one driver."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._compute.policies import Policy, create_policy
-from ..._core.errors import FlexstartError, InputError
-from ..._core.plan import Outcome
-from ..._gcp.client import Client, Json, connect, in_parallel
-from ..._gcp.settings import parse_timeout
-from ..._tpu.shapes import is_tpu_machine
+from ..._core.converge import OK, Change, Outcome, Step, converge, make_diff
+from ..._core.disrupt import ALWAYS
+from ..._core.errors import FlexstartError, InputError, try_each
+from ..._core.words import join_parts
+from ..._gcp.client import Client, Json, connect
+from ..._gcp.resources import create_item
+from ..._gcp.settings import parse_task_timeout
+from ..._gcp.tables import Item
 from . import progress
-from .apply import PoolRun, broken
-from .plan import PoolPlan, needs_existing_pool, plan_pools
-from .resource import group_of, read_settings
-from .results import diff_side, pool_result
-from .settings import Settings
+from .apply import PoolWriter, explain_breakage, list_steps
+from .plan import PoolPlan, describe_drift, needs_existing_pool, plan_pools
+from .resource import is_broken, read_settings
+from .results import describe_pool, show_settings
+from .settings import PoolSettings
 from .survey import Survey
-from .wanted import ClusterId, Request
+from .target import find_drift
+from .wanted import ClusterId, WantedPool
 
-_OPERATIONS_AT_ONCE = 100
 _VALIDATION_SECONDS = 30
 
 
-def ensure_pools(client: Client, requests: Sequence[Request], *, check_mode: bool, wait: bool) -> list[Outcome]:
-    """A refused plan raises before any write. After that each pool succeeds or fails on its own."""
-    plans = _plan(client, requests, check_mode)
-    if check_mode:
-        return [_predicted(plan) for plan in plans]
+class Pools:
+    changes_at_once = 100
 
-    users = {plan.new_policy: plan for plan in reversed(plans) if plan.new_policy}
-    failures = dict(zip(users, in_parallel(lambda policy: _try_policy(client, policy, users[policy].name), users)))
+    def __init__(self, client: Client, wait: bool = True) -> None:
+        self._client = client
+        self._wait = wait
+        self._writers: dict[int, PoolWriter] = {}  # By the id of the plan.
+        self._policy_lock = threading.Lock()
+        self._policy_errors: dict[Item, FlexstartError | None] = {}
 
-    def carry_out(plan: PoolPlan) -> Outcome:
-        run = PoolRun(client, plan, wait)
-        run.error = failures[plan.new_policy] if plan.new_policy else None
-        policy_made = bool(plan.new_policy) and not run.error
-        if not run.error:
-            run.run()
-        return _observed(run, policy_made)
+    def read(self, wanted: Sequence[WantedPool]) -> list[Survey]:
+        """One call a cluster. A survey reads the rest only when a plan asks for it."""
+        return [
+            Survey(self._client, cluster, may_be_missing=all(pool.state == "absent" for pool in pools))
+            for cluster, pools in _by_cluster(wanted).items()
+        ]
 
-    return in_parallel(carry_out, plans, _OPERATIONS_AT_ONCE)
+    def plan(self, wanted: Sequence[WantedPool], found: list[Survey]) -> list[Change[PoolPlan]]:
+        def plan_cluster(survey: Survey) -> list[PoolPlan]:
+            plans = plan_pools(_by_cluster(wanted)[survey.cluster], survey)
+            if not survey.exists:
+                plans[0].warnings.append(
+                    f"There is no {survey.cluster} in project {survey.project}, so it has no pools to remove. "
+                    "If you expected some, check cluster, location and project."
+                )
+            return plans
+
+        plans = [plan for plans in try_each(plan_cluster, found) for plan in plans]
+        position = {id(pool): index for index, pool in enumerate(wanted)}
+        plans.sort(key=lambda plan: position[id(plan.wanted)])
+        self._writers = {id(plan): PoolWriter(self._client, plan, self._wait) for plan in plans}
+        return [
+            Change(
+                "pool",
+                plan.name,
+                plan.wanted.cluster.name,
+                plan,
+                list_steps(plan, self._wait),
+                plan.warnings,
+                plan.blocker,
+            )
+            for plan in plans
+        ]
+
+    def require_idle(self, change: Change[PoolPlan], step: Step) -> None:
+        self._writers[id(change.plan)].require_idle(step.does)
+
+    def apply(self, change: Change[PoolPlan], step: Step, before_retry: Callable[[], None]) -> None:
+        if isinstance(step.does, Item):
+            self._create_policy_once(step.does, change.name)
+        else:
+            self._writers[id(change.plan)].take(step, before_retry)
+
+    def observe(self, change: Change[PoolPlan], outcome: Outcome) -> None:
+        plan = change.plan
+        writer = self._writers[id(plan)]
+        is_written = plan.action in outcome.actions
+        if outcome.is_prediction:
+            now = plan.after
+            pool = None if plan.makes_pool or now is None else plan.found
+        else:
+            pool = writer.pool
+            now = plan.after if writer.operation else _read_back(plan, pool, is_written, bool(outcome.error))
+        # A write that was left running may yet mend the pool.
+        is_final = self._wait or outcome.is_prediction or not plan.writes
+        if pool and is_broken(pool) and is_final and not outcome.error:
+            outcome.error = explain_breakage(pool)
+
+        outcome.result = {
+            **describe_pool(plan.name, plan.wanted.cluster, plan.group, now, pool),
+            "operation": writer.operation["name"] if writer.operation else None,
+            "previous": show_settings(plan.before) if plan.action and plan.before else None,
+            "slice_of": plan.wanted.name if plan.wanted.slices else None,
+        }
+        outcome.use = plan.use
+        outcome.health = OK if plan.found or plan.after else None
+        outcome.detail = _describe_plan(plan)
+        after = plan.before
+        if is_written:
+            after = now if outcome.error else plan.after
+        outcome.diffs = [_make_pool_diff(plan, after, "create_policy" in outcome.actions)]
+
+    def _create_policy_once(self, policy: Item, pool_name: str) -> None:
+        """All slices of a topology share one policy. The first to get here makes it, and the others wait."""
+        with self._policy_lock:
+            if policy not in self._policy_errors:
+                progress.note(pool_name, f"creating the {policy}")
+                self._policy_errors[policy] = None
+                try:
+                    create_item(self._client, policy)
+                except FlexstartError as failure:
+                    self._policy_errors[policy] = failure
+                progress.note(pool_name)
+        if error := self._policy_errors[policy]:
+            raise error
 
 
-def validate_pools(options: Mapping[str, Any], requests: Sequence[Request]) -> list[str]:
-    """Plans the requests that cannot be judged without their pools; the others cost no call. Returns warnings."""
-    timeout = min(parse_timeout(options["timeout"]), _VALIDATION_SECONDS)
+def _read_back(plan: PoolPlan, pool: Json | None, is_written: bool, has_failed: bool) -> PoolSettings | None:
+    """GKE's reply lacks a fixed size and may lack the topology, so these come from the plan."""
+    if pool is None:
+        return None
+    is_applied = is_written and not (has_failed and plan.action == "update")
+    known = (plan.after if is_applied else None) or plan.before or PoolSettings()
+    return read_settings(pool, known.topology, known.node_count)
+
+
+def _make_pool_diff(plan: PoolPlan, settings_after: PoolSettings | None, has_new_policy: bool) -> dict[str, Any]:
+    before, after = show_settings(plan.before), show_settings(settings_after)
+    if plan.action == "replace" and plan.found and is_broken(plan.found):
+        before["status"] = plan.found["status"]
+    if has_new_policy:
+        after["new_workload_policy"] = str(plan.new_policy)
+    return make_diff(f"pool {plan.name} of {plan.wanted.cluster}", before, after)
+
+
+def _describe_plan(plan: PoolPlan) -> str:
+    if plan.before is None or plan.after is None:
+        return {"create": "does not exist", "delete": "should not exist"}.get(plan.action or "", "")
+    drift = [difference for difference in find_drift(plan.before, plan.after) if difference.wanted is not None]
+    return join_parts(
+        describe_drift(drift),
+        plan.action == "replace" and "needs replacing",
+        plan.new_policy and "its workload policy does not exist",
+    )
+
+
+def validate_pools(options: Mapping[str, Any], wanted: Sequence[WantedPool]) -> list[str]:
+    """Plans what cannot be judged without the existing pools; the rest costs no call. Returns warnings."""
+    timeout = min(parse_task_timeout(options["timeout"]), _VALIDATION_SECONDS)
     # Whether a pool is idle can change before the real run, so that is left to it.
-    partial = [replace(request, disrupt="always") for request in requests if needs_existing_pool(request)]
+    incomplete = [replace(pool, disrupt=ALWAYS) for pool in wanted if needs_existing_pool(pool)]
     warnings = []
-    for cluster, own in _by_cluster(partial).items():
+    for pools in _by_cluster(incomplete).values():
         try:
-            plan_pools(own, Survey(connect({**options, "timeout": timeout}), cluster), check_mode=True)
+            converge(Pools(connect({**options, "timeout": timeout})), pools, check_mode=True)
         except InputError:
             raise
         except FlexstartError as error:
-            names = ", ".join(request.name for request in own)
+            names = ", ".join(pool.name for pool in pools)
             warnings.append(f"{names} can work only as existing pools, which could not be checked. {error.msg}")
     return warnings
 
 
-def describe_pools(client: Client, cluster: ClusterId, name: str | None) -> list[dict[str, Any]]:
-    """The cluster's TPU pools, or only the pool or the slices called `name`."""
-    survey = Survey(client, cluster)
-    return [
-        {
-            **pool_result(pool["name"], cluster, group_of(pool), survey.settings(pool), pool),
-            "current_nodes": survey.nodes(pool),
-            "running_nodes": survey.running_nodes(pool),
-            "idle": survey.use(pool) is None,
-            "operations": [
-                {"name": operation["name"], "type": operation.get("operationType"), "status": operation["status"]}
-                for operation in survey.operations(pool)
-            ],
-        }
-        for pool in sorted(survey.pools.values(), key=_natural_order)
-        if is_tpu_machine(pool["config"]["machineType"]) and (not name or name in (pool["name"], group_of(pool)))
-    ]
-
-
-def _natural_order(pool: Json) -> tuple[str, int]:
-    stem, _dash, index = pool["name"].rpartition("-")
-    return (stem, int(index)) if index.isdigit() else (pool["name"], -1)
-
-
-def _by_cluster(requests: Sequence[Request]) -> dict[ClusterId, list[Request]]:
-    by_cluster: dict[ClusterId, list[Request]] = {}
-    for request in requests:
-        by_cluster.setdefault(request.cluster, []).append(request)
+def _by_cluster(wanted: Sequence[WantedPool]) -> dict[ClusterId, list[WantedPool]]:
+    by_cluster: dict[ClusterId, list[WantedPool]] = {}
+    for pool in wanted:
+        by_cluster.setdefault(pool.cluster, []).append(pool)
     return by_cluster
-
-
-def _plan(client: Client, requests: Sequence[Request], check_mode: bool) -> list[PoolPlan]:
-    plans = []
-    for cluster, own in _by_cluster(requests).items():
-        survey = Survey(client, cluster, may_be_missing=all(request.state == "absent" for request in own))
-        planned = plan_pools(own, survey, check_mode)
-        if not survey.exists:
-            planned[0].warnings.append(
-                f"There is no {cluster} in project {client.project}, so it has no pools to remove. "
-                "If you expected some, check cluster, location and project."
-            )
-        plans += planned
-    position = {id(request): index for index, request in enumerate(requests)}
-    return sorted(plans, key=lambda plan: position[id(plan.request)])
-
-
-def _try_policy(client: Client, policy: Policy, first_user: str) -> FlexstartError | None:
-    progress.note(first_user, f"creating the {policy}")
-    try:
-        create_policy(client.api("compute"), policy)
-    except FlexstartError as error:
-        return error
-    return None
-
-
-def _predicted(plan: PoolPlan) -> Outcome:
-    kept = plan.found if plan.action in (None, "update") and plan.after else None
-    outcome = _outcome(plan, plan.after, kept, bool(plan.new_policy), wrote=True)
-    outcome.error = broken(kept)
-    return outcome
-
-
-def _observed(run: PoolRun, policy_made: bool) -> Outcome:
-    plan, pool = run.plan, run.pool
-    if run.operation or pool is None:
-        now = plan.after if run.operation else None
-    else:
-        applied = run.wrote and not (run.error and plan.action == "update")
-        known = (plan.after if applied else plan.before) or plan.before or Settings()
-        now = read_settings(pool, known.topology, known.node_count)
-    outcome = _outcome(plan, now, pool, policy_made, run.wrote)
-    outcome.result["operation"] = run.operation
-    outcome.error = run.error
-    if run.error and run.wrote:
-        outcome.after = diff_side(now)
-    return outcome
-
-
-def _outcome(plan: PoolPlan, now: Settings | None, pool: Json | None, policy_made: bool, wrote: bool) -> Outcome:
-    actions = [*(["create_policy"] if policy_made else []), *([plan.action] if plan.action and wrote else [])]
-    result = pool_result(plan.name, plan.request.cluster, plan.group, now, pool)
-    result.update(operation=None, previous=diff_side(plan.before) if plan.action and plan.before else None)
-    result["slice_of"] = plan.request.name if plan.request.slices else None
-    before, after = diff_side(plan.before), diff_side(plan.after if wrote else plan.before)
-    if plan.action == "replace" and plan.found and broken(plan.found):
-        before["status"] = plan.found["status"]
-    if policy_made:
-        after["new_workload_policy"] = str(plan.new_policy)
-    return Outcome(f"pool {plan.name} of {plan.request.cluster}", result, actions, before, after, plan.warnings)

@@ -1,70 +1,54 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What the playbooks derive from the gke_tpu role's variables, and from a request's answers."""
+"""The pools of the request playbook. A request can reach only pools that a request made."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._core.errors import InputError
-
-REQUEST_LABEL = "flexstart-request"
-
-
-def given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Without what is null or blank, and without the spaces that a form lets through."""
-    stripped = {name: value.strip() if isinstance(value, str) else value for name, value in options.items()}
-    return {name: value for name, value in stripped.items() if value is not None and value != ""}
+from ..._core.values import parse_mapping, without_blanks
+from ..._gcp.client import Json
+from .resource import group_of, is_requested
+from .settings import REQUEST_LABEL
 
 
-def described_pools(pools: object, defaults: Mapping[str, Any]) -> list[dict[str, Any]]:
-    if not isinstance(pools, (list, tuple)) or not all(isinstance(pool, Mapping) for pool in pools):
-        raise InputError("gke_tpu_pools must be a list, with a dash and a name for each pool.")
-    return [{**given(defaults), **given(pool)} for pool in pools]
-
-
-def picked(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    return {name: options[name] for name in names if name in options}
-
-
-def clusters(pools: Sequence[Mapping[str, Any]], defaults: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The default cluster counts even without pools, since requests go there."""
-    places = ((options.get("cluster"), options.get("location")) for options in (given(defaults), *pools))
-    return [{"cluster": name, "location": location} for name, location in dict.fromkeys(places) if name and location]
-
-
-def requested_pool(
-    answers: Mapping[str, Any],
-    defaults: Mapping[str, Any],
-    described: Sequence[Mapping[str, Any]],
-    existing: Sequence[Mapping[str, Any]],
+def describe_request(
+    answers: Mapping[str, Any], defaults: Mapping[str, Any], inventory: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
-    """The module's item for a request, which can reach only pools that a request made."""
-    pool = {"state": "present", "disrupt": "never", **given(answers)}
+    """The pool's options. A request never inherits leave to disrupt."""
+    typed = {key: value.strip() if isinstance(value, str) else value for key, value in without_blanks(answers).items()}
+    pool = {"state": "present", "disrupt": "never", **typed}
     for option in ("name", "tpu_type") if pool["state"] == "present" else ("name",):
         if option not in pool:
             raise InputError(f"request_{option} must be set.")
-    name, cluster = str(pool["name"]), given(defaults).get("cluster")
-    if not cluster or "location" not in given(defaults):
+    if "cluster" not in defaults or "location" not in defaults:
         raise InputError("Requests need gke_tpu_cluster and gke_tpu_location. Set them in the inventory.")
 
-    for other in described:
-        if other.get("cluster") == cluster and _overlap(name, str(other.get("name"))):
-            raise InputError(f"request_name: {name} clashes with {other['name']} in gke_tpu_pools. Use another name.")
-    for other in existing:
-        requested = REQUEST_LABEL in other["resource_labels"] and other["group"] == name
-        if not requested and (other["group"] == name or _is_slice(other["name"], name)):
+    name = str(pool["name"])
+    for other in inventory:
+        other_name = str(other.get("name")).strip()
+        is_same_cluster = str(other.get("cluster")).strip() == str(defaults["cluster"]).strip()
+        if is_same_cluster and (_is_slice(name, other_name) or _is_slice(other_name, name)):
+            raise InputError(f"request_name: {name} clashes with {other_name} in gke_tpu_pools. Use another name.")
+    labels = parse_mapping("resource_labels", defaults.get("resource_labels"))
+    return {**defaults, **pool, "resource_labels": {**labels, REQUEST_LABEL: "true"}}
+
+
+def refuse_other_pools(name: str, existing: Sequence[Json]) -> None:
+    for pool in existing:
+        is_ours = is_requested(pool) and group_of(pool) == name
+        if not is_ours and (group_of(pool) == name or _is_slice(pool["name"], name)):
             raise InputError(
-                f"request_name: the pool {other['name']} exists, and no request named {name} made it. Use another name."
+                f"request_name: the pool {pool['name']} exists, and no request named {name} made it. Use another name."
             )
-    return {**pool, "resource_labels": {**(defaults.get("resource_labels") or {}), REQUEST_LABEL: "true"}}
+
+
+def list_requests(existing: Sequence[Json]) -> list[str]:
+    return sorted({group_of(pool) or pool["name"] for pool in existing if is_requested(pool)})
 
 
 def _is_slice(pool: str, group: str) -> bool:
     return re.fullmatch(rf"{re.escape(group)}(-[0-9]+)?", pool) is not None
-
-
-def _overlap(one: str, other: str) -> bool:
-    return _is_slice(one, other) or _is_slice(other, one)

@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Translation between `Settings` and GKE's NodePool object. Missing fields in a reply are false, zero or empty."""
+"""Translation between `PoolSettings` and GKE's NodePool object. Missing fields in a reply are false, zero or empty."""
 
 from __future__ import annotations
 
@@ -8,21 +8,24 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ..._core.durations import MAX_RUN_DURATION
 from ..._core.names import last_segment
 from ..._gcp.client import Json
 from ..._tpu.shapes import observed_shape
 from .settings import (
     GROUP_LABEL,
-    MAX_RUN_SECONDS,
-    Settings,
+    REQUEST_LABEL,
+    PoolSettings,
     is_gke_label,
     is_gke_taint,
     is_reserved_resource_label,
     sorted_taints,
 )
 
+BROKEN_STATUSES = ("ERROR", "RUNNING_WITH_ERROR")
+
 _RESERVATION_KEY = "compute.googleapis.com/reservation-name"
-# Settings without an option here, which a replacement keeps. The rest is ours to write, or filled in by GKE.
+# PoolSettings without an option here, which a replacement keeps. The rest is ours to write, or filled in by GKE.
 _KEPT_CONFIG = (
     "advancedMachineFeatures",
     "bootDiskKmsKey",
@@ -62,8 +65,17 @@ def group_of(pool: Json) -> str | None:
     return group
 
 
+def is_requested(pool: Json) -> bool:
+    """Whether the request playbook made it."""
+    return REQUEST_LABEL in pool["config"].get("resourceLabels", {})
+
+
 def policy_of(pool: Json) -> str | None:
     return last_segment(pool.get("placementPolicy", {}).get("policyName", "")) or None
+
+
+def is_broken(pool: Json | None) -> bool:
+    return pool is not None and pool.get("status") in BROKEN_STATUSES
 
 
 def problems_of(pool: Json) -> list[str]:
@@ -71,7 +83,7 @@ def problems_of(pool: Json) -> list[str]:
     return list(dict.fromkeys(filter(None, messages)))
 
 
-def read_settings(pool: Json, policy_topology: str | None = None, node_count: int | None = None) -> Settings:
+def read_settings(pool: Json, policy_topology: str | None = None, node_count: int | None = None) -> PoolSettings:
     """The reply may lack the topology, which is then the policy's, and never has a fixed pool's `node_count`."""
     config, management = pool["config"], pool.get("management", {})
     topology = pool.get("placementPolicy", {}).get("tpuTopology") or policy_topology
@@ -81,7 +93,7 @@ def read_settings(pool: Json, policy_topology: str | None = None, node_count: in
     run_duration = _seconds(config.get("maxRunDuration"))
     min_nodes, max_nodes = _bounds(pool)
     networks = pool.get("networkConfig", {}).get("additionalNodeNetworkConfigs", ())
-    return Settings(
+    return PoolSettings(
         zone=",".join(sorted(pool.get("locations", ()))),
         machine_type=config["machineType"],
         topology=topology,
@@ -89,7 +101,7 @@ def read_settings(pool: Json, policy_topology: str | None = None, node_count: in
         capacity=capacity,
         reservation=config["reservationAffinity"]["values"][0] if capacity == "reservation" else None,
         queued_provisioning=pool.get("queuedProvisioning", {}).get("enabled", False),
-        max_run_duration=run_duration or (MAX_RUN_SECONDS if capacity == "flex_start" else None),
+        max_run_duration=run_duration or (MAX_RUN_DURATION if capacity == "flex_start" else None),
         consolidation_delay=_seconds(config.get("consolidationDelay")),
         node_count=node_count if max_nodes is None else None,
         min_nodes=min_nodes,
@@ -115,12 +127,12 @@ def inheritable_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in labels.items() if not key.startswith(_DERIVED_LABELS)}
 
 
-def with_gke_labels(wanted: Mapping[str, str], actual: Mapping[str, str]) -> dict[str, str]:
-    return {**{key: value for key, value in actual.items() if is_gke_label(key)}, **wanted}
+def with_gke_labels(wanted: Mapping[str, str], found: Mapping[str, str]) -> dict[str, str]:
+    return {**{key: value for key, value in found.items() if is_gke_label(key)}, **wanted}
 
 
-def new_pool(name: str, group: str, settings: Settings, model: Json | None) -> Json:
-    """The body of a create request. `model` is the pool that it replaces, or a fellow slice."""
+def new_pool(name: str, group: str, settings: PoolSettings, model: Json | None) -> Json:
+    """The body of a create request. `model` is the pool that it replaces, or another slice of its group."""
     model = model or {}
     affinity = {"consumeReservationType": "SPECIFIC_RESERVATION", "key": _RESERVATION_KEY}
     config = {
@@ -157,7 +169,7 @@ def new_pool(name: str, group: str, settings: Settings, model: Json | None) -> J
     return {**_without_empty(pool), "initialNodeCount": settings.node_count or settings.min_nodes or 0}
 
 
-def edits(pool: Json, settings: Settings, changed: Collection[str]) -> list[tuple[str, Json]]:
+def list_edits(pool: Json, settings: PoolSettings, changed: Collection[str]) -> list[tuple[str, Json]]:
     """The methods and bodies that bring the `changed` options about. GKE takes one kind of change a request."""
     config = pool["config"]
     reserved = {k: v for k, v in config.get("resourceLabels", {}).items() if is_reserved_resource_label(k)}
@@ -204,7 +216,7 @@ def _bounds(pool: Json) -> tuple[int | None, int | None]:
     return scaling.get("totalMinNodeCount", 0) // zones, math.ceil(scaling["totalMaxNodeCount"] / zones)
 
 
-def _autoscaling(settings: Settings, old: Json) -> Json:
+def _autoscaling(settings: PoolSettings, old: Json) -> Json:
     if settings.max_nodes is None:
         return {"enabled": False}
     # Flex-start and slices need ANY. Other pools keep what they have.
@@ -217,11 +229,11 @@ def _autoscaling(settings: Settings, old: Json) -> Json:
     }
 
 
-def _management(settings: Settings) -> Json:
+def _management(settings: PoolSettings) -> Json:
     return {"autoRepair": bool(settings.auto_repair), "autoUpgrade": bool(settings.auto_upgrade)}
 
 
-def _placement(settings: Settings) -> Json | None:
+def _placement(settings: PoolSettings) -> Json | None:
     if settings.shape is None or settings.shape.hosts == 1:
         return None
     if settings.workload_policy:
@@ -229,7 +241,7 @@ def _placement(settings: Settings) -> Json | None:
     return {"type": "COMPACT", "tpuTopology": settings.topology}
 
 
-def _network(settings: Settings, old: Json) -> Json:
+def _network(settings: PoolSettings, old: Json) -> Json:
     network = _picked(old, _KEPT_NETWORK)
     # A range that GKE made is the cluster's default, or goes away with its pool.
     if not old.get("podRange", "gke-").startswith("gke-"):

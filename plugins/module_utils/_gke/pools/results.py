@@ -8,15 +8,15 @@ from typing import Any
 
 from ..._gcp.client import Json
 from .resource import problems_of
-from .settings import QUEUED_TAINT, TAINT_EFFECTS, TPU_TAINT, Settings
+from .settings import QUEUED_TAINT, TAINT_EFFECTS, TPU_TAINT, PoolSettings
 from .wanted import ClusterId
 
 _SHAPE_KEYS = ("generation", "tpu_type", "chips", "chips_per_host", "hosts")
 _CAPACITY_LABELS = {"flex_start": "cloud.google.com/gke-flex-start", "spot": "cloud.google.com/gke-spot"}
 
 
-def pool_result(
-    name: str, cluster: ClusterId, group: str | None, settings: Settings | None, pool: Json | None
+def describe_pool(
+    name: str, cluster: ClusterId, group: str | None, settings: PoolSettings | None, pool: Json | None
 ) -> dict[str, Any]:
     """`settings` is None for a pool that is absent, and `pool` also for one that is only planned."""
     shape = settings.shape if settings else None
@@ -29,7 +29,7 @@ def pool_result(
         "state": "present" if settings else "absent",
         "status": pool.get("status") if pool else None,
         "conditions": problems_of(pool) if pool else [],
-        **vars(settings or Settings()),
+        **vars(settings or PoolSettings()),
         **{key: facts.get(key) for key in _SHAPE_KEYS},
         "chips_per_pod": facts.get("chips_per_host"),
         "node_selector": {**facts.get("node_selector", {}), **_pool_selector(name, settings)} if settings else {},
@@ -37,15 +37,15 @@ def pool_result(
     }
 
 
-def diff_side(settings: Settings | None) -> dict[str, Any]:
-    return {option: value for option, value in vars(settings or Settings()).items() if value not in (None, [], {})}
+def show_settings(settings: PoolSettings | None) -> dict[str, Any]:
+    return {option: value for option, value in vars(settings or PoolSettings()).items() if value not in (None, [], {})}
 
 
-def _pool_selector(name: str, settings: Settings) -> dict[str, str]:
+def _pool_selector(name: str, settings: PoolSettings) -> dict[str, str]:
     label = _CAPACITY_LABELS.get(settings.capacity or "")
     return {"cloud.google.com/gke-nodepool": name, **({label: "true"} if label else {})}
 
 
-def _tolerations(settings: Settings) -> list[dict[str, str]]:
+def _tolerations(settings: PoolSettings) -> list[dict[str, str]]:
     taints = [TPU_TAINT, *([QUEUED_TAINT] if settings.queued_provisioning else []), *(settings.taints or ())]
     return [{**taint, "operator": "Equal", "effect": TAINT_EFFECTS.get(taint["effect"], "")} for taint in taints]

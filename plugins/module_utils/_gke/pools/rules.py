@@ -8,13 +8,13 @@ import re
 
 from ..._core.errors import InputError
 from ..._tpu.shapes import Shape
-from .settings import Settings
+from .settings import PoolSettings
 
 _FLEX_START_SINCE = "1.33.0-gke.1712000"
 _CONSOLIDATION_DELAY_SINCE = "1.34.1-gke.2364000"
 
 
-def check_combinations(settings: Settings, shape: Shape | None) -> None:
+def check_combinations(settings: PoolSettings, shape: Shape | None) -> None:
     _check_capacity(settings)
     _check_size(settings)
     if shape:
@@ -23,7 +23,7 @@ def check_combinations(settings: Settings, shape: Shape | None) -> None:
             _check_slice_size(settings, shape)
 
 
-def check_gke_version(settings: Settings, shape: Shape | None, cluster_version: str) -> None:
+def check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_version: str) -> None:
     """Refuse what the cluster, or the version wanted for the nodes, is too old for."""
     if settings.version and _older(cluster_version, settings.version):
         raise InputError(
@@ -53,7 +53,7 @@ def _older(version: str, other: str) -> bool:
     return ours[: len(theirs)] < theirs[: len(ours)]
 
 
-def _check_capacity(settings: Settings) -> None:
+def _check_capacity(settings: PoolSettings) -> None:
     capacity = settings.capacity
     if settings.reservation and capacity != "reservation":
         raise InputError(f"capacity: {capacity} cannot use a reservation. Remove one of the two options.")
@@ -78,7 +78,7 @@ def _check_capacity(settings: Settings) -> None:
         )
 
 
-def _check_size(settings: Settings) -> None:
+def _check_size(settings: PoolSettings) -> None:
     lowest, highest = settings.min_nodes, settings.max_nodes
     if settings.node_count is not None and (lowest, highest) != (None, None):
         raise InputError("node_count fixes the size, while min_nodes and max_nodes autoscale it. Keep one kind.")
@@ -86,7 +86,7 @@ def _check_size(settings: Settings) -> None:
         raise InputError(f"min_nodes ({lowest}) is above max_nodes ({highest}). Lower one or raise the other.")
 
 
-def _check_hardware(settings: Settings, shape: Shape) -> None:
+def _check_hardware(settings: PoolSettings, shape: Shape) -> None:
     hardware = f"{shape.tpu_type or shape.machine_type} ({shape.topology})"
     if shape.generation and not shape.generation.flex_start and settings.capacity == "flex_start":
         raise InputError(
@@ -105,7 +105,7 @@ def _check_hardware(settings: Settings, shape: Shape) -> None:
         raise InputError(f"tpu_type {hardware} takes no workload_policy; only multi-host 7x does. Leave it out.")
 
 
-def _check_slice_size(settings: Settings, shape: Shape) -> None:
+def _check_slice_size(settings: PoolSettings, shape: Shape) -> None:
     allowed = {"node_count": (0, shape.hosts), "min_nodes": (0, shape.hosts), "max_nodes": (shape.hosts,)}
     for option, sizes in allowed.items():
         if (size := getattr(settings, option)) not in (None, *sizes):

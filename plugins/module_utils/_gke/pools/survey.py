@@ -4,15 +4,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import cached_property
 
-from ..._compute.policies import Policy, from_resource, list_policies, read_policy
+from ..._compute.policies import list_policies
 from ..._core.errors import InputError
 from ..._core.names import region_of
 from ..._gcp.client import Client, Json
+from ..._gcp.resources import read_item, refuse_unready
+from ..._gcp.tables import Item
 from .resource import policy_of, read_settings
-from .settings import Settings
+from .settings import PoolSettings
 from .wanted import ClusterId
 
 
@@ -25,6 +28,7 @@ def instance_groups(pool: Json) -> list[tuple[str, str]]:
 class Survey:
     def __init__(self, client: Client, cluster: ClusterId, *, may_be_missing: bool = False) -> None:
         self.cluster = cluster
+        self._client = client
         self.project = client.project
         self.region = region_of(cluster.location)
         self._compute, self._container = client.api("compute"), client.api("container")
@@ -43,22 +47,25 @@ class Survey:
         self.version: str = found.get("currentMasterVersion", "")
         self.autopilot: bool = found.get("autopilot", {}).get("enabled", False)
 
-    def settings(self, pool: Json) -> Settings:
+    def settings(self, pool: Json) -> PoolSettings:
         name = policy_of(pool)
         # Whatever the policy's status: a pool must stay readable and removable.
         policy = self._policies.get(name) if name and not pool["placementPolicy"].get("tpuTopology") else None
         size = None
         if not pool.get("autoscaling", {}).get("enabled"):
             # A pool that never came up has only the size that it was asked for.
-            unbuilt = pool.get("initialNodeCount", 0) if pool.get("status") in ("PROVISIONING", "ERROR") else 0
-            size = -(-self.nodes(pool) // (len(pool.get("locations", ())) or 1)) or unbuilt
-        return read_settings(pool, from_resource(policy).accelerator_topology if policy else None, size)
+            asked_for = pool.get("initialNodeCount", 0) if pool.get("status") in ("PROVISIONING", "ERROR") else 0
+            zones = len(pool.get("locations", ())) or 1
+            size = math.ceil(self.nodes(pool) / zones) or asked_for
+        return read_settings(pool, policy.values.get("accelerator_topology") if policy else None, size)
 
-    def policy(self, name: str) -> Policy | None:
-        resource = self._policies.get(name)
-        if resource and resource.get("status", "READY") != "READY":
-            return read_policy(self._compute, self.region, name)
-        return from_resource(resource) if resource else None
+    def policy(self, name: str) -> Item | None:
+        policy = self._policies.get(name)
+        if policy and policy.body.get("status", "READY") != "READY":
+            policy = read_item(self._client, policy)
+        if policy:
+            refuse_unready(policy)
+        return policy
 
     def nodes(self, pool: Json) -> int:
         """How many nodes the pool has or is waiting for, in all zones."""
@@ -72,7 +79,7 @@ class Survey:
         tail = f"/{self.cluster.location}/clusters/{self.cluster.name}/nodePools/{pool['name']}"
         return [operation for operation in self._running if operation.get("targetLink", "").endswith(tail)]
 
-    def use(self, pool: Json) -> str | None:
+    def find_use(self, pool: Json) -> str | None:
         """Why the pool is not idle, or None if it is."""
         if nodes := self.nodes(pool):
             return f"it has or is waiting for {nodes} node(s)"
@@ -88,8 +95,8 @@ class Survey:
         return [self._groups_by_zone[zone].get(name, {}) for zone, name in groups]
 
     @cached_property
-    def _policies(self) -> dict[str, Json]:
-        return {policy["name"]: policy for policy in list_policies(self._compute, self.region)}
+    def _policies(self) -> dict[str, Item]:
+        return {policy.name: policy for policy in list_policies(self._client, self.region)}
 
     @cached_property
     def _running(self) -> list[Json]:

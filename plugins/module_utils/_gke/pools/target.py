@@ -8,14 +8,15 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ..._core.differences import Difference
+from ..._core.durations import MAX_RUN_DURATION
 from ..._core.errors import InputError
 from ..._core.names import is_zone, last_segment
-from ..._core.plan import Difference
 from ..._tpu.shapes import Shape, matching_shapes
 from .resource import inheritable_labels, with_gke_labels
 from .rules import check_combinations
-from .settings import MAX_RUN_SECONDS, SCOPE_PREFIX, Settings
-from .wanted import Request
+from .settings import SCOPE_PREFIX, PoolSettings
+from .wanted import WantedPool
 
 # GKE cannot change these on an existing TPU pool, or is not known to.
 IMMUTABLE = frozenset(
@@ -36,74 +37,75 @@ IMMUTABLE = frozenset(
 _ADDED_SCOPES = {SCOPE_PREFIX + name for name in ("logging.write", "monitoring", "monitoring.write", "userinfo.email")}
 
 
-def choose_shape(request: Request, actual: Settings, policy_topology: str | None) -> Shape:
-    """Of the shapes that fit the request: the existing one, else the named policy's, else the default."""
-    wanted, shapes = request.settings, request.shapes
+def choose_shape(pool: WantedPool, found: PoolSettings, policy_topology: str | None) -> Shape:
+    """Of the shapes that fit what is wanted: the existing one, else the named policy's, else the default."""
+    wanted, shapes = pool.settings, pool.shapes
     if not shapes:
-        machine_type = wanted.machine_type or actual.machine_type
-        topology = wanted.topology or actual.topology or policy_topology
-        if actual.shape and (machine_type, topology) == (actual.machine_type, actual.topology):
-            return actual.shape
-        if wanted.topology and not wanted.machine_type and actual.shape and actual.shape.generation:
-            shapes = matching_shapes(f"{actual.shape.generation.name}-{topology}", None, None)
+        machine_type = wanted.machine_type or found.machine_type
+        topology = wanted.topology or found.topology or policy_topology
+        if found.shape and (machine_type, topology) == (found.machine_type, found.topology):
+            return found.shape
+        if wanted.topology and not wanted.machine_type and found.shape and found.shape.generation:
+            shapes = matching_shapes(f"{found.shape.generation.name}-{topology}", None, None)
         else:
             shapes = matching_shapes(None, machine_type, topology)
-    existing = [shape for shape in shapes if shape == actual.shape]
-    return (existing or [shape for shape in shapes if shape.topology == policy_topology] or shapes)[0]
+    existing = [shape for shape in shapes if shape == found.shape]
+    fitting_policy = [shape for shape in shapes if shape.topology == policy_topology]
+    return (existing or fitting_policy or shapes)[0]
 
 
-def extra_scopes(actual: Settings, wanted: Settings) -> list[str]:
-    """Scopes that a pool has beyond the wanted ones. They are no drift, as GKE adds some of its own."""
+def find_extra_scopes(found: PoolSettings, wanted: PoolSettings) -> list[str]:
+    """Scopes that a pool has beyond the wanted ones. They are no find_drift, as GKE adds some of its own."""
     if wanted.oauth_scopes is None:
         return []
-    return sorted({*(actual.oauth_scopes or ())} - {*wanted.oauth_scopes, *_ADDED_SCOPES})
+    return sorted({*(found.oauth_scopes or ())} - {*wanted.oauth_scopes, *_ADDED_SCOPES})
 
 
-def drift(actual: Settings, target: Settings) -> list[Difference]:
+def find_drift(found: PoolSettings, target: PoolSettings) -> list[Difference]:
     return [
-        Difference(option, getattr(actual, option), value)
+        Difference(option, getattr(found, option), value)
         for option, value in vars(target).items()
-        if value != getattr(actual, option)
+        if value != getattr(found, option)
     ]
 
 
-def overlaid(actual: Settings, wanted: Settings, project: str) -> Settings:
-    """`actual` with the options that were given, except where they only spell the same thing differently."""
+def overlay(found: PoolSettings, wanted: PoolSettings, project: str) -> PoolSettings:
+    """`found` with the options that were given, except where they only spell the same thing differently."""
     given = {
         option: value
         for option, value in vars(wanted).items()
-        if value is not None and not _equivalent(option, value, actual, project)
+        if value is not None and not _equivalent(option, value, found, project)
     }
     if "labels" in given:
-        given["labels"] = with_gke_labels(given["labels"], actual.labels or {})
+        given["labels"] = with_gke_labels(given["labels"], found.labels or {})
     if wanted.node_count is not None:
         given.update(min_nodes=wanted.min_nodes, max_nodes=wanted.max_nodes)
     elif (wanted.min_nodes, wanted.max_nodes) != (None, None):
         given["node_count"] = None
-    return replace(actual, **given)
+    return replace(found, **given)
 
 
-def edited(actual: Settings, wanted: Settings, shape: Shape, project: str) -> Settings:
+def settings_after_edit(found: PoolSettings, wanted: PoolSettings, shape: Shape, project: str) -> PoolSettings:
     """The pool after an edit in place, unless that would touch something immutable."""
-    target = replace(overlaid(actual, wanted, project), machine_type=shape.machine_type, topology=shape.topology)
-    return _with_both_bounds(target, shape, actual.node_count or 0)
+    target = replace(overlay(found, wanted, project), machine_type=shape.machine_type, topology=shape.topology)
+    return _with_both_bounds(target, shape, found.node_count or 0)
 
 
-def check_edit(actual: Settings, target: Settings, shape: Shape) -> None:
+def check_edit(found: PoolSettings, target: PoolSettings, shape: Shape) -> None:
     """Only what changes is judged, as pools made by others may break rules that GKE does not enforce."""
-    changes: dict[str, Any] = {difference.option: difference.wanted for difference in drift(actual, target)}
+    changes: dict[str, Any] = {difference.option: difference.wanted for difference in find_drift(found, target)}
     if changes.keys() & {"min_nodes", "max_nodes"}:
         changes.update(min_nodes=target.min_nodes, max_nodes=target.max_nodes)
-    check_combinations(Settings(capacity=target.capacity, **changes), shape)
+    check_combinations(PoolSettings(capacity=target.capacity, **changes), shape)
 
 
-def built(request: Request, old: Settings, shape: Shape, project: str) -> Settings:
+def settings_for_new_pool(pool: WantedPool, old: PoolSettings, shape: Shape, project: str) -> PoolSettings:
     """A new pool. It inherits from `old` whatever was left out and still fits."""
-    wanted = request.settings
+    wanted = pool.settings
     capacity = wanted.capacity or old.capacity or "flex_start"
     flex = capacity == "flex_start"
-    defaults = Settings(
-        zone=request.cluster.location if is_zone(request.cluster.location) else None,
+    defaults = PoolSettings(
+        zone=pool.cluster.location if is_zone(pool.cluster.location) else None,
         queued_provisioning=False,
         node_count=None if flex else shape.hosts,
         min_nodes=0 if flex else None,
@@ -118,8 +120,8 @@ def built(request: Request, old: Settings, shape: Shape, project: str) -> Settin
         auto_repair=not flex,
         auto_upgrade=True,
     )
-    inherited = overlaid(defaults, _inheritance(old, shape, capacity), project)
-    target = replace(edited(inherited, wanted, shape, project), capacity=capacity)
+    inherited = overlay(defaults, _inheritance(old, shape, capacity), project)
+    target = replace(settings_after_edit(inherited, wanted, shape, project), capacity=capacity)
     if shape.needs_workload_policy and not target.workload_policy:
         target = replace(target, workload_policy=f"flexstart-{shape.topology}")
 
@@ -131,15 +133,15 @@ def built(request: Request, old: Settings, shape: Shape, project: str) -> Settin
     return target
 
 
-def _inheritance(old: Settings, shape: Shape, capacity: str) -> Settings:
+def _inheritance(old: PoolSettings, shape: Shape, capacity: str) -> PoolSettings:
     if old.machine_type is None:
         return old
     kept = replace(old, labels=inheritable_labels(old.labels or {}))
     if capacity != old.capacity:
         kept = replace(kept, reservation=None, queued_provisioning=None)
     if "flex_start" in (capacity, old.capacity):
-        # What flex-start imposes was nobody's choice.
-        limit = None if old.max_run_duration == MAX_RUN_SECONDS else old.max_run_duration
+        # Flex-start forces these two values, so they say nothing of what the user wants.
+        limit = None if old.max_run_duration == MAX_RUN_DURATION else old.max_run_duration
         kept = replace(kept, auto_repair=None, max_run_duration=limit)
     if capacity == "flex_start":
         kept = replace(kept, node_count=None, min_nodes=0, max_nodes=old.max_nodes or old.node_count or None)
@@ -158,7 +160,7 @@ def _inheritance(old: Settings, shape: Shape, capacity: str) -> Settings:
     return kept
 
 
-def _with_both_bounds(settings: Settings, shape: Shape, nodes: int) -> Settings:
+def _with_both_bounds(settings: PoolSettings, shape: Shape, nodes: int) -> PoolSettings:
     if (settings.min_nodes, settings.max_nodes) == (None, None):
         return settings
     lowest = settings.min_nodes or 0
@@ -166,19 +168,19 @@ def _with_both_bounds(settings: Settings, shape: Shape, nodes: int) -> Settings:
     return replace(settings, min_nodes=lowest, max_nodes=highest if settings.max_nodes is None else settings.max_nodes)
 
 
-def _equivalent(option: str, value: Any, actual: Settings, project: str) -> bool:
-    found = getattr(actual, option)
-    if found is None:
+def _equivalent(option: str, value: Any, found: PoolSettings, project: str) -> bool:
+    present = getattr(found, option)
+    if present is None:
         return option == "consolidation_delay" and not value
     if option == "version":
-        return re.match(re.escape(value) + r"($|[-.])", found) is not None
+        return re.match(re.escape(value) + r"($|[-.])", present) is not None
     if option == "oauth_scopes":
-        return set(value) <= set(found)
+        return set(value) <= set(present)
     if option == "reservation":
         own = f"^projects/{re.escape(project)}/reservations/"
-        ours, theirs = (re.sub(own, "", re.sub("/zones/[^/]+", "", path)) for path in (value, found))
+        ours, theirs = (re.sub(own, "", re.sub("/zones/[^/]+", "", path)) for path in (value, present))
         return ours == theirs
     if option == "additional_networks":
-        ours_named, theirs_named = ([list(map(last_segment, n.values())) for n in side] for side in (value, found))
+        ours_named, theirs_named = ([list(map(last_segment, n.values())) for n in side] for side in (value, present))
         return ours_named == theirs_named
     return False

@@ -11,11 +11,11 @@ from typing import Any
 
 from ..._core.durations import format_duration
 from ..._core.errors import InputError
-from ..._core.names import check_location, check_name, region_of
-from ..._core.plan import refuse_duplicates
+from ..._core.names import parse_location, parse_name, region_of
+from ..._core.values import parse_integer, refuse_duplicates
 from ..._tpu.shapes import Shape, generation_of, matching_shapes
 from .rules import check_combinations
-from .settings import Settings, parse_settings, whole_number
+from .settings import PoolSettings, parse_settings
 
 MAX_SLICES = 1000
 MAX_POOLS = 2000
@@ -35,15 +35,17 @@ class ClusterId:
 
 
 @dataclass(frozen=True)
-class Request:
+class WantedPool:
     name: str
     cluster: ClusterId
-    settings: Settings
+    settings: PoolSettings
     tpu_type: str | None = None
     slices: int | None = None
     state: str = "present"
     disrupt: str = "never"
     warning: str | None = None
+    # Unlike the module's removal, a teardown heeds `disrupt` and leaves the pools of a pool alone.
+    is_teardown: bool = False
 
     @property
     def pool_names(self) -> list[str]:
@@ -60,20 +62,20 @@ class Request:
 
 def parse_cluster(options: Mapping[str, Any]) -> ClusterId:
     return ClusterId(
-        check_name("cluster", options["cluster"], MAX_NAME_LENGTH), check_location("location", options["location"])
+        parse_name("cluster", options["cluster"], MAX_NAME_LENGTH), parse_location("location", options["location"])
     )
 
 
-def parse_request(options: Mapping[str, Any]) -> Request:
+def parse_pool(options: Mapping[str, Any]) -> WantedPool:
     slices = options.get("slices")
     if slices == 0:
         raise InputError("slices: 0 would leave no pool. To remove them all, use state: absent.")
-    count = None if slices is None else whole_number(1, MAX_SLICES)("slices", slices)
+    count = None if slices is None else parse_integer("slices", slices, 1, MAX_SLICES)
     suffix = "" if count is None else f"-{count - 1}"
     # Removal needs only the name, and must work even if the rest is what made the pool fail.
     described = options if options["state"] == "present" else {}
-    request = Request(
-        name=check_name("name", options["name"], MAX_NAME_LENGTH - len(suffix)),
+    pool = WantedPool(
+        name=parse_name("name", options["name"], MAX_NAME_LENGTH - len(suffix)),
         cluster=parse_cluster(options),
         settings=parse_settings(described),
         tpu_type=described.get("tpu_type"),
@@ -82,16 +84,16 @@ def parse_request(options: Mapping[str, Any]) -> Request:
         disrupt=options["disrupt"],
         warning=_doubtful_duration(described.get("max_run_duration")),
     )
-    settings = request.settings
-    if settings.zone and region_of(settings.zone) != region_of(request.cluster.location):
+    settings = pool.settings
+    if settings.zone and region_of(settings.zone) != region_of(pool.cluster.location):
         raise InputError(
-            f"zone {settings.zone} is not in the region of the cluster's location {request.cluster.location}. "
+            f"zone {settings.zone} is not in the region of the cluster's location {pool.cluster.location}. "
             "Use a zone of that region, or a cluster in the TPUs' region."
         )
     if settings.machine_type:
         generation_of(settings.machine_type)
-    _check_any_shape_fits(settings, request.shapes)
-    return request
+    _check_any_shape_fits(settings, pool.shapes)
+    return pool
 
 
 def _doubtful_duration(value: object) -> str | None:
@@ -103,7 +105,7 @@ def _doubtful_duration(value: object) -> str | None:
     return None
 
 
-def _check_any_shape_fits(settings: Settings, shapes: Sequence[Shape]) -> None:
+def _check_any_shape_fits(settings: PoolSettings, shapes: Sequence[Shape]) -> None:
     """An existing pool may have any of the shapes. If none fits, the default one's reason is given."""
     for shape in shapes[1:]:
         with suppress(InputError):
@@ -111,8 +113,8 @@ def _check_any_shape_fits(settings: Settings, shapes: Sequence[Shape]) -> None:
     return check_combinations(settings, shapes[0] if shapes else None)
 
 
-def check_together(requests: Sequence[Request]) -> None:
-    if (total := sum(request.slices or 1 for request in requests)) > MAX_POOLS:
+def check_together(pools: Sequence[WantedPool]) -> None:
+    if (total := sum(pool.slices or 1 for pool in pools)) > MAX_POOLS:
         raise InputError(f"{total} pools are more than the {MAX_POOLS} of one task. Split the list, or lower slices.")
-    refuse_duplicates("pool", (f"{request.name} of {request.cluster}" for request in requests))
-    refuse_duplicates("pool", (f"{name} of {request.cluster}" for request in requests for name in request.pool_names))
+    refuse_duplicates("pool", (f"{pool.name} of {pool.cluster}" for pool in pools))
+    refuse_duplicates("pool", (f"{name} of {pool.cluster}" for pool in pools for name in pool.pool_names))

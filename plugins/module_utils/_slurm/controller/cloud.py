@@ -1,30 +1,26 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """A cluster's long-lived cloud resources: for each partition, a policy a region and a template a network set."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Union
+from typing import Any
 
-from ..._compute import policies, templates
 from ..._compute.flex_vm.properties import instance_properties
 from ..._compute.flex_vm.startup import secret_url
 from ..._compute.groups import Group, delete_group, list_groups
-from ..._compute.policies import Policy
-from ..._compute.templates import Template
-from ..._core.errors import FlexstartError, InputError
+from ..._compute.policies import HIGH_THROUGHPUT, WORKLOAD_POLICY, new_policy, select_policies
+from ..._compute.templates import TEMPLATE, mark, new_template
+from ..._core.converge import OK, Change, Outcome, Step, converge, make_diff
+from ..._core.errors import InputError
 from ..._core.names import content_hash
-from ..._core.plan import Outcome
-from ..._gcp.client import Api, Json, in_parallel
-from ..._gcp.operations import poll_delay
+from ..._gcp.client import Client, Json
+from ..._gcp.resources import Resources, WantedItem, path_of
+from ..._gcp.tables import Item, from_body
 from ..records import Zone
 from .partitions import WantedPartition
-
-Resource = Union[Template, Policy]
 
 
 @dataclass(frozen=True)
@@ -39,143 +35,132 @@ class Cluster:
         return f"flex-{content_hash(self.id)}-"
 
     def mark(self, partition: str) -> str:
-        return templates.mark(cluster_id=self.id, partition=partition)
+        return mark(cluster_id=self.id, partition=partition)
 
 
 @dataclass(frozen=True)
 class CloudPlan:
-    zones: Mapping[str, list[Zone]]  # by partition
-    create: Sequence[Resource]
-    # Ours, of a partition that this run names, and no longer wanted. Templates come before policies.
-    stale: Sequence[Resource]
+    zones: Mapping[str, list[Zone]]  # By partition.
+    missing: Sequence[Item]
+    stale: Sequence[Item]  # Ours, of a partition that this run names, and no longer wanted.
 
 
-def plan_cloud(compute: Api, cluster: Cluster, partitions: Sequence[WantedPartition]) -> CloudPlan:
-    project = compute.client.project
-    if cluster.installed_project not in (None, project):
+def plan_cloud(client: Client, cluster: Cluster, partitions: Sequence[WantedPartition]) -> CloudPlan:
+    if cluster.installed_project not in (None, client.project):
         raise InputError(
-            f"The controller's partitions are in the project {cluster.installed_project}, not {project}, and their VMs "
-            "would be lost from sight. Set gcp_project to the old project, and remove them first to move."
+            f"The controller's partitions are in the project {cluster.installed_project}, not {client.project}, and "
+            "their VMs would be lost from sight. Set gcp_project to the old project, and remove them first to move."
         )
-    munge_url = secret_url(cluster.munge_secret, project, compute.client.settings.api_endpoints)
-    wanted: dict[str, Resource] = {}
+    wanted: list[Item] = []
     zones: dict[str, list[Zone]] = {}
     for partition in partitions:
-        prefix, mark = cluster.prefix + partition.name, cluster.mark(partition.name)
-        for zone, vm in partition.vms:
-            properties = instance_properties(vm, project, cluster.conf_server, munge_url)
-            template = templates.new_template(prefix, vm.region, mark, properties)
-            wanted[template.path(project)] = template
-            policy_path = None
-            if partition.needs_policy:
-                name = f"{prefix}-{content_hash([policies.TYPES[0], partition.distance])}"
-                policy = Policy(name, vm.region, policies.TYPES[0], None, None, partition.distance, mark)
-                policy_path = policy.path(project)
-                wanted[policy_path] = policy
-            zones.setdefault(partition.name, []).append(Zone(zone, template.path(project), policy_path))
-    existing = {resource.path(project): resource for resource in _list_resources(compute, cluster)}
+        for zone, template, policy in _wanted_by_zone(client, cluster, partition):
+            wanted += [template, policy] if policy else [template]
+            policy_path = path_of(client, policy) if policy else None
+            zones.setdefault(partition.name, []).append(Zone(zone, path_of(client, template), policy_path))
+    found = _list_resources(client, cluster)
     marks = {cluster.mark(partition.name) for partition in partitions}
     return CloudPlan(
         zones,
-        create=[resource for path, resource in wanted.items() if path not in existing],
-        stale=[resource for path, resource in existing.items() if path not in wanted and resource.description in marks],
+        missing=[item for item in dict.fromkeys(wanted) if item not in found],
+        stale=[item for item in found if item not in wanted and item.body.get("description") in marks],
     )
 
 
-def _list_resources(compute: Api, cluster: Cluster) -> list[Resource]:
+def _wanted_by_zone(
+    client: Client, cluster: Cluster, partition: WantedPartition
+) -> Iterator[tuple[str, Item, Item | None]]:
+    prefix = cluster.prefix + partition.name
+    owner = cluster.mark(partition.name)
+    munge_url = secret_url(cluster.munge_secret, client.project, client.settings.endpoint("secretmanager"))
+    for zone, vm in partition.vms:
+        properties = instance_properties(vm, client.project, cluster.conf_server, munge_url)
+        policy = None
+        if partition.needs_policy:
+            name = f"{prefix}-{content_hash([HIGH_THROUGHPUT, partition.distance])}"
+            policy = new_policy(name, vm.region, max_topology_distance=partition.distance, description=owner)
+        yield zone, new_template(prefix, vm.region, owner, properties), policy
+
+
+def _list_resources(client: Client, cluster: Cluster) -> list[Item]:
     """In every region, since a partition may have left one."""
 
-    def listed(collection: str) -> list[Json]:
-        pages = compute.pages(f"{collection}.aggregatedList", filter=f'name eq "{cluster.prefix}.*"')
+    def list_everywhere(collection: str) -> list[Json]:
+        pages = client.api("compute").pages(f"{collection}.aggregatedList", filter=f'name eq "{cluster.prefix}.*"')
         scopes = [scope for page in pages for name, scope in page.get("items", {}).items() if name != "global"]
-        return [item for scope in scopes for item in scope.get(collection, ())]
+        return [body for scope in scopes for body in scope.get(collection, ())]
 
-    return [
-        *map(templates.from_resource, listed("instanceTemplates")),
-        *(policies.from_resource(item) for item in listed("resourcePolicies") if "workloadPolicy" in item),
-    ]
+    templates = [from_body(TEMPLATE, body) for body in list_everywhere("instanceTemplates")]
+    return [*templates, *select_policies(list_everywhere("resourcePolicies"))]
 
 
-def placement(compute: Api, plan: CloudPlan) -> dict[str, Any]:
+def describe_placement(client: Client, plan: CloudPlan) -> dict[str, Any]:
     """What the controller has to know of the cloud."""
-    endpoints = compute.client.settings.api_endpoints
     return {
-        "project": compute.client.project,
-        "api_endpoints": {api: url for api, url in endpoints.items() if api in ("compute", "iamcredentials")},
+        "project": client.project,
+        "api_endpoints": {api: url for api in ("compute", "iamcredentials") if (url := client.settings.endpoint(api))},
         "zones": {name: [asdict(zone) for zone in zones] for name, zones in plan.zones.items()},
     }
 
 
-def create_resources(compute: Api, plan: CloudPlan, check_mode: bool) -> list[Outcome]:
-    def create(resource: Resource) -> Outcome:
-        try:
-            if isinstance(resource, Template) and not check_mode:
-                templates.create_template(compute, resource)
-            elif isinstance(resource, Policy) and not check_mode:
-                policies.create_policy(compute, resource)
-        except FlexstartError as error:
-            return _outcome(compute, resource, None, error)
-        return _outcome(compute, resource, "create")
-
-    return in_parallel(create, plan.create)
+def create_resources(client: Client, plan: CloudPlan, check_mode: bool) -> list[Outcome]:
+    return converge(Resources(client, listed=()), [WantedItem(item) for item in plan.missing], check_mode)
 
 
 def prune_resources(
-    compute: Api, cluster: Cluster, plan: CloudPlan, removed: Collection[str], check_mode: bool
+    client: Client, cluster: Cluster, plan: CloudPlan, removed: Collection[str], check_mode: bool
 ) -> list[Outcome]:
     """Runs once the controller refers to none of the stale resources. One that a group uses stays for a later run."""
-    groups = list_groups(compute, cluster.id)
-    # The controller releases a removed partition's groups. Any that remain date from one that was rebuilt.
-    orphans = [group for group in groups if group.mark.partition in removed]
-    if orphans and not check_mode:
-        _delete_groups(compute, cluster, orphans)
-    in_use = {path for group in groups if group not in orphans for path in (group.template, group.policy)}
-
-    def delete(resource: Resource) -> Outcome:
-        if resource.path(compute.client.project) in in_use:
-            return _outcome(compute, resource, None)
-        try:
-            if isinstance(resource, Template) and not check_mode:
-                templates.delete_template(compute, resource)
-            elif isinstance(resource, Policy) and not check_mode:
-                policies.delete_policy(compute, resource)
-        except FlexstartError as error:
-            return _outcome(compute, resource, None, None if policies.is_in_use(error) else error)
-        return _outcome(compute, resource, "delete")
-
-    outcomes = [
-        Outcome(f"group {group.name}", {"path": _group_path(compute, group)}, ["delete"], before=asdict(group.mark))
-        for group in orphans
-    ]
-    for _kind, resources in itertools.groupby(plan.stale, type):
-        outcomes += in_parallel(delete, resources)
+    orphans = _OrphanedGroups(client, cluster)
+    outcomes = converge(orphans, removed, check_mode)
+    gone = {outcome.name for outcome in outcomes if outcome.actions}
+    users = {
+        path: f"group {group.name} uses it"
+        for group in orphans.all_groups
+        if group.name not in gone
+        for path in (group.template, group.policy)
+    }
+    for resource in (TEMPLATE, WORKLOAD_POLICY):
+        stale = [item for item in plan.stale if item.resource is resource]
+        wanted = [WantedItem(item, "absent", is_clean_up=True, use=users.get(path_of(client, item))) for item in stale]
+        outcomes += converge(Resources(client, listed=stale), wanted, check_mode)
     return outcomes
 
 
-def _group_path(compute: Api, group: Group) -> str:
-    return f"projects/{compute.client.project}/zones/{group.zone}/instanceGroupManagers/{group.name}"
+class _OrphanedGroups:
+    """The controller releases a removed partition's groups. Any that remain date from one that was rebuilt."""
 
+    changes_at_once = 16
 
-def _delete_groups(compute: Api, cluster: Cluster, groups: Sequence[Group]) -> None:
-    names = {group.name for group in groups}
-    for attempt in itertools.count():
-        for group in groups:
-            delete_group(compute, group)
-        groups = [group for group in list_groups(compute, cluster.id) if group.name in names]
-        if not groups:
-            return
-        if compute.client.deadline.expired():
-            raise compute.client.out_of_time(f"delete the group {groups[0].name}", "it still exists.")
-        compute.client.deadline.sleep(poll_delay(compute.client, attempt))
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._compute = client.api("compute")
+        self._cluster_id = cluster.id
+        self.all_groups: list[Group] = []
 
+    def read(self, removed: Collection[str]) -> list[Group]:
+        self.all_groups = list_groups(self._compute, self._cluster_id)
+        return [group for group in self.all_groups if group.mark.partition in removed]
 
-def _outcome(compute: Api, resource: Resource, action: str | None, error: FlexstartError | None = None) -> Outcome:
-    shown = templates.summary(resource) if isinstance(resource, Template) else asdict(resource)
-    return Outcome(
-        name=str(resource),
-        result={"path": resource.path(compute.client.project)},
-        actions=[action] if action else [],
-        before=shown if action == "delete" else "",
-        after=shown if action == "create" else "",
-        error=error,
-    )
+    def plan(self, removed: Collection[str], found: list[Group]) -> list[Change[Group]]:
+        return [Change("group", group.name, group.zone, group, [Step("delete", ("delete",))]) for group in found]
+
+    def require_idle(self, change: Change[Group], step: Step) -> None:
+        """No step needs this: the partition is gone from Slurm, and so are its jobs."""
+
+    def apply(self, change: Change[Group], step: Step, before_retry: Callable[[], None]) -> None:
+        group = change.plan
+
+        def delete_again() -> str | None:
+            delete_group(self._compute, group)  # A busy group ignores it.
+            remaining = {other.name for other in list_groups(self._compute, self._cluster_id)}
+            return "it still exists." if group.name in remaining else None
+
+        self._compute.client.wait_until(f"delete the group {group.name}", delete_again)
+
+    def observe(self, change: Change[Group], outcome: Outcome) -> None:
+        group = change.plan
+        outcome.health, outcome.detail = OK, "should not exist"
+        outcome.result["path"] = (
+            f"projects/{self._compute.client.project}/zones/{group.zone}/instanceGroupManagers/{group.name}"
+        )
+        outcome.diffs = [make_diff(f"group {group.name}", asdict(group.mark), None)]

@@ -15,8 +15,10 @@ from dataclasses import dataclass
 
 from ..._core.durations import Deadline
 from ..._core.errors import FlexstartError, InputError
-from ..._host.commands import SYSTEM_PATH, run, systemctl, unit_state
+from ..._host.commands import SYSTEM_PATH, run
 from ..._host.files import File, write_file
+from ..._host.systemd import forget_failure, read_journal, read_unit, systemctl
+from ..client import SlurmClient
 from ..hostlist import compress, expand
 from .conf import OLDEST, Version
 
@@ -40,18 +42,19 @@ class Daemon:
     bin_dir: str
     log_file: str | None = None
 
-    def _run(self, purpose: str, program: str, *arguments: str, conf: str | None = None) -> str:
-        return run([os.path.join(self.bin_dir, program), *arguments], purpose, env={"SLURM_CONF": conf or self.conf})
+    @property
+    def _client(self) -> SlurmClient:
+        return SlurmClient(self.conf, self.bin_dir)
 
     def version(self) -> Version:
-        text = self._run("read Slurm's version", "sinfo", "--version").strip()
+        text = self._client.run("sinfo", "--version").strip()
         match = re.search(r"([0-9]+)\.([0-9]+)", text)
         if match is None or (int(match[1]), int(match[2])) < OLDEST:
             raise InputError(f"The controller has {text}, and flex-start partitions need Slurm 22.05 or later.")
         return int(match[1]), int(match[2])
 
     def is_running(self) -> bool:
-        return unit_state(_UNIT)["ActiveState"] in ("active", "reloading")
+        return read_unit(_UNIT)["ActiveState"] in ("active", "reloading")
 
     def require_running(self) -> None:
         if not self.is_running():
@@ -60,26 +63,23 @@ class Daemon:
             )
 
     def nodes(self) -> set[str]:
-        lists = self._run("ask slurmctld for its nodes", "sinfo", "--noheader", "--all", "--format=%N").split()
-        return {name for names in lists for name in expand(names)}
+        return {name for (names,) in self._client.read_table("sinfo", "NodeList") for name in expand(names)}
 
     def partition_states(self) -> dict[str, str]:
-        rows = self._run("ask slurmctld for its partitions", "sinfo", "--noheader", "--all", "--format=%R %a")
-        return dict(row.split() for row in rows.splitlines())
+        return {row[0]: row[1] for row in self._client.read_table("sinfo", "PartitionName", "Available")}
 
     def jobs(self) -> list[Job]:
         """Only fields that hold no text of the submitter's."""
-        fields = "--Format=JobID:|,JobArrayID:|,State:|,Partition:|,NodeList:"
-        rows = self._run("ask slurmctld for its jobs", "squeue", "--noheader", "--all", fields).splitlines()
+        fields = ("JobID", "JobArrayID", "State", "Partition", "NodeList")
         jobs = []
-        for job_id, task, state, partitions, nodes in (row.strip().split("|") for row in rows):
-            # One task has the array's own id, which would cancel them all. A list of pending tasks may be cut short.
+        for job_id, task, state, partitions, nodes in self._client.read_table("squeue", *fields, ended_jobs=False):
+            # One task has the array's own id, which would cancel them all.
             handle = job_id if "[" in task else task
             jobs.append(Job(handle, tuple(partitions.split(",")), () if state == "PENDING" else tuple(expand(nodes))))
         return jobs
 
     def cancel(self, job_ids: Sequence[str]) -> None:
-        self._run("cancel jobs", "scancel", *job_ids)
+        self._client.run("scancel", *job_ids)
 
     def check(self, files: dict[str, File]) -> None:
         """Has Slurm's own parser read slurm.conf in a scratch folder, where `files` replace those of the same name."""
@@ -90,7 +90,7 @@ class Daemon:
             for entry, file in files.items():
                 write_file(os.path.join(scratch, entry), file)
             try:
-                self._run("parse it", "scontrol", "show", "hostnames", "x", conf=os.path.join(scratch, name))
+                SlurmClient(os.path.join(scratch, name), self.bin_dir).run("scontrol", "show", "hostnames", "x")
             except FlexstartError as error:
                 raise InputError(
                     "Slurm refuses the new configuration, so nothing was changed. Check slurm_options and "
@@ -99,8 +99,8 @@ class Daemon:
 
     def restart(self) -> None:
         """slurmctld saves its state when it stops, and jobs run on meanwhile."""
+        forget_failure(_UNIT)
         try:
-            systemctl("reset-failed", _UNIT)  # lifts systemd's limit on starts
             systemctl("restart", _UNIT)
         except FlexstartError as error:
             raise FlexstartError(f"slurmctld did not start. {self._last_words()}") from error
@@ -108,7 +108,7 @@ class Daemon:
     def reconfigure(self) -> None:
         """Also sends the files to configless nodes."""
         try:
-            self._run("reconfigure slurmctld", "scontrol", "reconfigure")
+            self._client.run("scontrol", "reconfigure")
         except FlexstartError as error:
             raise FlexstartError(f"{error.msg}. {self._last_words()}") from error
 
@@ -129,13 +129,10 @@ class Daemon:
 
     def _last_words(self) -> str:
         """What it says before it opens its log is in the journal only."""
-        commands = [["journalctl", f"--unit={_UNIT}", "--lines=40", "--output=cat"]]
+        lines = read_journal(_UNIT, "--lines=40").splitlines()
         if self.log_file:
-            commands.append(["tail", "--lines=40", self.log_file])
-        lines: list[str] = []
-        for command in commands:
             with contextlib.suppress(FlexstartError):
-                lines += run(command, "read slurmctld's log").splitlines()
+                lines += run(["tail", "--lines=40", self.log_file], "read slurmctld's log").splitlines()
         errors = [match[0] for line in lines if (match := re.search("(fatal|error): .*", line))]
         last = list(dict.fromkeys(reversed(errors)))[:_ERRORS_SHOWN]
         return f"Its last errors, newest first: {' | '.join(last)}" if last else "Its log gives no reason."

@@ -12,14 +12,24 @@ from typing import Any
 
 from ..._compute.flex_vm.machines import GROUP_LIMIT, MACHINES, NO_WORKLOAD_POLICY
 from ..._compute.flex_vm.properties import MACHINE_KEYS, Vm, parse_vm
-from ..._compute.flex_vm.startup import check_secret
+from ..._compute.flex_vm.startup import parse_secret
 from ..._compute.policies import parse_distance
-from ..._core.durations import format_duration, parse_duration
-from ..._core.errors import InputError, one_of
-from ..._core.names import check_name, check_zone, region_of
-from ..._core.plan import refuse_duplicates
-from ..records import MAX_RUN_DURATION, Partition
-from ..values import given_keys, listed, located, mapping, matching, whole_number
+from ..._core.durations import MAX_RUN_DURATION, format_duration, parse_duration
+from ..._core.errors import InputError
+from ..._core.names import parse_name, parse_zone, region_of
+from ..._core.values import (
+    STATES,
+    parse_choice,
+    parse_each,
+    parse_integer,
+    parse_keys,
+    parse_mapping,
+    parse_matching,
+    refuse_duplicates,
+    refuse_missing,
+    split_list,
+)
+from ..records import Partition
 
 KEYS = (
     "name",
@@ -36,7 +46,6 @@ KEYS = (
     "node_options",
     *MACHINE_KEYS,
 )
-STATES = ("present", "absent")
 MAX_PARTITIONS = 100
 MAX_NODES = 10000
 MAX_NAME_LENGTH = 30
@@ -69,32 +78,31 @@ class WantedPartition:
 
 def parse_partitions(options: Mapping[str, Any]) -> list[WantedPartition]:
     """`options` holds the role's `partitions`, `partition_defaults`, `mount_defaults` and `state`."""
-    items = options.get("partitions") or []
-    if not isinstance(items, (list, tuple)) or len(items) > MAX_PARTITIONS:
-        raise InputError(f"slurm_flex_partitions must be a list of at most {MAX_PARTITIONS} partitions.")
-    defaults = given_keys("slurm_flex_partition_defaults", options.get("partition_defaults"), KEYS)
-    remove_all = one_of("slurm_flex_state", options.get("state") or "present", STATES) == "absent"
-    wanted = []
-    for index, item in enumerate(items):
-        name = f" ({item['name']})" if isinstance(item, Mapping) and "name" in item else ""
-        with located(f"slurm_flex_partitions[{index}]{name}"):
-            keys = _with_defaults(given_keys("a partition", item, KEYS), defaults)
-            wanted.append(
-                _partition({**keys, "state": "absent"} if remove_all else keys, options.get("mount_defaults"))
-            )
+    defaults = parse_keys("slurm_flex_partition_defaults", options.get("partition_defaults"), KEYS)
+    remove_all = parse_choice("slurm_flex_state", options.get("state") or "present", STATES) == "absent"
+
+    def parse(item: object) -> WantedPartition:
+        keys = _with_defaults(parse_keys("a partition", item, KEYS), defaults)
+        if remove_all:
+            keys["state"] = "absent"
+        return _parse_partition(keys, options.get("mount_defaults"))
+
+    wanted = parse_each("slurm_flex_partitions", options.get("partitions") or [], parse, MAX_PARTITIONS)
     refuse_duplicates("partition", (partition.name for partition in wanted))
     return wanted
 
 
 def parse_munge_secret(options: Mapping[str, Any]) -> str | None:
     secret = str(options.get("munge_secret") or "").strip()
-    return check_secret("slurm_flex_munge_secret", secret) if secret else None
+    return parse_secret("slurm_flex_munge_secret", secret) if secret else None
 
 
 def _with_defaults(keys: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**defaults, **keys}
     for option in ("slurm_options", "node_options"):
-        merged[option] = overridden(mapping(option, defaults.get(option)), mapping(option, keys.get(option)))
+        merged[option] = overridden(
+            parse_mapping(option, defaults.get(option)), parse_mapping(option, keys.get(option))
+        )
     return merged
 
 
@@ -104,25 +112,26 @@ def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     return {**{key: value for key, value in options.items() if key.lower() not in changed}, **changes}
 
 
-def _partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartition:
-    if "name" not in keys:
-        raise InputError("name must be set.")
-    name = check_name("name", keys["name"], MAX_NAME_LENGTH)
+def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartition:
+    refuse_missing(keys, ["name"])
+    name = parse_name("name", keys["name"], MAX_NAME_LENGTH)
     if name == "default":
         raise InputError("name: Slurm reserves the word default. Choose another name.")
-    if one_of("state", keys.get("state", "present"), STATES) == "absent":
+    if parse_choice("state", keys.get("state", "present"), STATES) == "absent":
         return WantedPartition(name)
-    if missing := [key for key in ("machine_type", "image", "zones", "max_nodes") if keys.get(key) in (None, [])]:
-        raise InputError(f"{' and '.join(missing)} must be set.")
+    keys = {**keys, "zones": split_list(keys.get("zones"))}
+    refuse_missing(keys, ["machine_type", "image", "zones", "max_nodes"])
 
-    vms = _vms(keys, mount_defaults)
+    vms = _parse_vms(keys, mount_defaults)
     vm = vms[0][1]
-    node_options = _node_options(vm.machine_type, keys["node_options"])
-    distance = parse_distance(keys["max_topology_distance"]) if "max_topology_distance" in keys else None
-    max_nodes = whole_number("max_nodes", keys["max_nodes"], 1, MAX_NODES)
+    node_options = _parse_node_options(vm.machine_type, keys["node_options"])
+    distance = None
+    if "max_topology_distance" in keys:
+        distance = parse_distance("max_topology_distance", keys["max_topology_distance"])
+    max_nodes = parse_integer("max_nodes", keys["max_nodes"], 1, MAX_NODES)
     record = _timed_record(name, keys, vm.max_run_duration)
     options = {
-        "MaxNodes": str(_job_size(keys, vm.machine_type, distance, max_nodes)),
+        "MaxNodes": str(_parse_job_size(keys, vm.machine_type, distance, max_nodes)),
         "MaxTime": str(_max_minutes(keys, record)),
         "OverSubscribe": "EXCLUSIVE",
         "State": "UP",
@@ -130,14 +139,14 @@ def _partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartiti
         "SuspendTime": "60",
         "SuspendTimeout": "120",
     }
-    slurm_options = _slurm_options("slurm_options", keys["slurm_options"])
+    slurm_options = _parse_slurm_options("slurm_options", keys["slurm_options"])
     for key, value in slurm_options.items():
         if key.lower() == "suspendtime":  # INFINITE or -1 would leave power saving off, so that no node ever starts
-            whole_number(f"slurm_options: {key} (in seconds)", value, 0, MAX_RUN_DURATION)
+            parse_integer(f"slurm_options: {key} (in seconds)", value, 0, MAX_RUN_DURATION)
     settings = {
         "machine_type": vm.machine_type,
         "max_nodes": max_nodes,
-        "node_prefix": check_name("node_prefix", keys["node_prefix"], 50) if "node_prefix" in keys else None,
+        "node_prefix": parse_name("node_prefix", keys["node_prefix"], 50) if "node_prefix" in keys else None,
         "node_options": node_options,
         "slurm_options": overridden(options, slurm_options),
     }
@@ -146,12 +155,12 @@ def _partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartiti
     return WantedPartition(name, replace(record, settings=settings), vms, needs_policy, distance, warnings)
 
 
-def _vms(keys: Mapping[str, Any], mount_defaults: object) -> tuple[tuple[str, Vm], ...]:
+def _parse_vms(keys: Mapping[str, Any], mount_defaults: object) -> tuple[tuple[str, Vm], ...]:
     vms = []
-    for item in listed(keys["zones"]):
+    for item in keys["zones"]:
         item = item if isinstance(item, Mapping) else {"zone": item}
-        own = given_keys("a zone", item, ("zone", "subnetwork", "additional_networks"))
-        zone = check_zone("zones", own.get("zone"))
+        own = parse_keys("a zone", item, ("zone", "subnetwork", "additional_networks"))
+        zone = parse_zone("zones", own.get("zone"))
         vms.append((zone, parse_vm({**keys, **own}, region_of(zone), mount_defaults, require_unit=True)))
     refuse_duplicates("zone", (zone for zone, _vm in vms))
     zone_of: dict[tuple[str, str | None], str] = {}
@@ -165,11 +174,11 @@ def _vms(keys: Mapping[str, Any], mount_defaults: object) -> tuple[tuple[str, Vm
     return tuple(vms)
 
 
-def _slurm_options(option: str, given: Mapping[str, Any]) -> dict[str, str]:
+def _parse_slurm_options(option: str, given: Mapping[str, Any]) -> dict[str, str]:
     """Values as slurm.conf text. None of them can start another option, line or comment."""
     options = {}
     for key, value in given.items():
-        key = matching(option, key, r"[A-Za-z][A-Za-z0-9_]*", "the name of a slurm.conf option")
+        key = parse_matching(option, key, r"[A-Za-z][A-Za-z0-9_]*", "the name of a slurm.conf option")
         if key.lower() in _OURS or (option, key.lower()) == ("node_options", "state"):
             raise InputError(f"{option}: the role sets {key}. {_OURS.get(key.lower(), 'Leave it out.')}")
         if key.lower() == "defaulttime" and not isinstance(value, str):
@@ -186,8 +195,8 @@ def _slurm_options(option: str, given: Mapping[str, Any]) -> dict[str, str]:
     return options
 
 
-def _node_options(machine_type: str, given: Mapping[str, Any]) -> dict[str, str]:
-    options = _slurm_options("node_options", given)
+def _parse_node_options(machine_type: str, given: Mapping[str, Any]) -> dict[str, str]:
+    options = _parse_slurm_options("node_options", given)
     keys = {key.lower() for key in options}
     if machine_type not in MACHINES:
         if not {"cpus", "realmemory"} <= keys:
@@ -202,7 +211,7 @@ def _node_options(machine_type: str, given: Mapping[str, Any]) -> dict[str, str]
     return overridden(figures, options)
 
 
-def _job_size(keys: Mapping[str, Any], machine_type: str, distance: str | None, max_nodes: int) -> int:
+def _parse_job_size(keys: Mapping[str, Any], machine_type: str, distance: str | None, max_nodes: int) -> int:
     limit, reason = GROUP_LIMIT, "one instance group holds"
     if distance and machine_type.startswith(NO_WORKLOAD_POLICY):
         raise InputError(f"max_topology_distance: flex-start VMs of {machine_type} cannot have one. Leave it out.")
@@ -214,7 +223,7 @@ def _job_size(keys: Mapping[str, Any], machine_type: str, distance: str | None, 
         limit, reason = family.group_sizes[distance], f"fit in one {family.name} {distance}"
     if "max_nodes_per_job" not in keys:
         return min(limit, max_nodes)
-    size = whole_number("max_nodes_per_job", keys["max_nodes_per_job"], 1, MAX_NODES)
+    size = parse_integer("max_nodes_per_job", keys["max_nodes_per_job"], 1, MAX_NODES)
     if size > limit:
         raise InputError(
             f"max_nodes_per_job: {size} is more than the {limit} VMs that {reason}. "
@@ -259,7 +268,7 @@ def _max_minutes(keys: Mapping[str, Any], record: Partition) -> int:
 def _check_resume_timeout(options: Mapping[str, str], record: Partition, zones: int) -> tuple[str, ...]:
     """Slurm gives up on a job's nodes at ResumeTimeout, whatever the request's place in the queue."""
     given: Sequence[str] = [value for key, value in options.items() if key.lower() == "resumetimeout"]
-    timeout = whole_number("ResumeTimeout", given[0], 1, LONGEST_RESUME_TIMEOUT) if given else LONGEST_RESUME_TIMEOUT
+    timeout = parse_integer("ResumeTimeout", given[0], 1, LONGEST_RESUME_TIMEOUT) if given else LONGEST_RESUME_TIMEOUT
     if timeout <= record.boot_margin:
         raise InputError(
             f"ResumeTimeout: {timeout} s must cover the wait for capacity and a boot_margin of "

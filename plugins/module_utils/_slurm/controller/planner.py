@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ..._core.disrupt import ask_permit
 from ..._core.errors import DisruptionRefused, InputError
 from ..._core.names import content_hash
+from ..._core.words import first_few
 from ..._host.files import File, FileChange, plan_files, text_file
 from ..hostlist import compress
 from ..records import DEFAULT_CONFIG, Config, Partition, Zone, dumps
@@ -26,15 +28,16 @@ from .conf import (
     site_nodes,
     site_programs,
 )
+from .daemon import Job
 from .program import program_files
 from .site import Site, lower_keys, with_include, without_include
-from .state import Found, Wanted, record_path, slurm_user
-
-_JOBS_SHOWN = 10
+from .state import FoundController, WantedController, record_path, slurm_user
 
 
 @dataclass
-class Plan:
+class ControllerPlan:
+    wanted: WantedController
+    found: FoundController
     config: Config
     records: Mapping[str, Partition]  # all of them afterwards, also those that this run does not name
     rendered: Rendered
@@ -43,6 +46,7 @@ class Plan:
     slurm_changes: list[FileChange] = field(default_factory=list)
     release: list[str] = field(default_factory=list)  # partitions
     cancel: list[str] = field(default_factory=list)  # jobs
+    may_cancel: bool = False
     reload: str | None = None  # "restart" or "reconfigure"
     # By file, what the site has yet to add under manage_include: false.
     required_lines: dict[str, str] = field(default_factory=dict)
@@ -53,7 +57,7 @@ class Plan:
         return f"Include {SLURM_INCLUDE}" not in self.required_lines.values()
 
 
-def plan_controller(wanted: Wanted, found: Found) -> Plan:
+def plan_controller(wanted: WantedController, found: FoundController) -> ControllerPlan:
     site = found.site()
     placement = wanted.placement or installed_placement(found)
     config = Config(
@@ -69,7 +73,7 @@ def plan_controller(wanted: Wanted, found: Found) -> Plan:
     )
     records = {name: record for name, record in found.records.items() if name not in wanted.absent}
     records.update((record.name, _placed(record, config.cluster_id, placement)) for record in wanted.present)
-    plan = Plan(config, records, render(list(records.values()), site, found.version))
+    plan = ControllerPlan(wanted, found, config, records, render(list(records.values()), site, found.version))
     if records:
         _check_controllers(site, found.hostname)
         plan.warnings += check_fit(list(records.values()), site, found.gres(), plan.rendered)
@@ -79,7 +83,7 @@ def plan_controller(wanted: Wanted, found: Found) -> Plan:
     texts = {record_path(record.name): text_file(dumps(records[record.name])) for record in wanted.present}
     plan.record_changes = plan_files({**texts, **{record_path(name): None for name in wanted.absent}})
     plan.release = [name for name in wanted.absent if name in found.records]
-    plan.cancel = _interrupted_jobs(wanted, found, site, plan)
+    _plan_cancellations(plan)
     _plan_slurm(wanted, found, site, plan)
     for record in wanted.present:
         state = found.partition_states.get(record.name, "up")
@@ -91,7 +95,7 @@ def plan_controller(wanted: Wanted, found: Found) -> Plan:
     return plan
 
 
-def installed_placement(found: Found) -> dict[str, Any]:
+def installed_placement(found: FoundController) -> dict[str, Any]:
     return {
         "project": found.config.project if found.config else None,
         "api_endpoints": found.config.api_endpoints if found.config else {},
@@ -126,7 +130,7 @@ def _check_controllers(site: Site, hostname: str) -> None:
         )
 
 
-def _cluster_id(wanted: Wanted, found: Found, site: Site) -> str:
+def _cluster_id(wanted: WantedController, found: FoundController, site: Site) -> str:
     if not site.controllers:
         raise InputError(f"{wanted.conf} has no SlurmctldHost. Is slurm_flex_conf the file that slurmctld reads?")
     identity = [site.settings.get("clustername", "").lower(), site.controllers[0].name]
@@ -148,31 +152,37 @@ def _placed(record: Partition, cluster_id: str, placement: Mapping[str, Any]) ->
     return replace(record, nodes=f"{prefix}-[0-{count - 1}]" if count > 1 else f"{prefix}-0", zones=zones)
 
 
-def _interrupted_jobs(wanted: Wanted, found: Found, site: Site, plan: Plan) -> list[str]:
-    """The jobs of a partition that goes, and those on a node that goes or gets other hardware."""
+def find_interrupted_jobs(plan: ControllerPlan, jobs: Sequence[Job]) -> dict[str, str]:
+    """Why each would end: its partition goes, or one of its nodes goes or gets other hardware."""
+    wanted, found, site = plan.wanted, plan.found, plan.found.site()
     old = (found.loaded or render(list(found.records.values()), site, found.version)).each_node()
     new = plan.rendered.each_node()
     lost = {name for name in old if name not in new or hardware(old[name]) != hardware(new[name])}
     removed = set(wanted.absent) - {entry["partitionname"] for entry in site.described("partitionname")}
     causes: dict[str, str] = {}
-    for job in found.jobs:
+    for job in jobs:
         if names := removed.intersection(job.partitions):
             causes[job.id] = f"partition {min(names)} would be removed"
         elif names := lost.intersection(job.nodes):
             node = min(names)
             change = f"go from {hardware(old[node])} to {hardware(new[node])}" if node in new else "be removed"
             causes[job.id] = f"nodes of partition {job.partitions[0]} would {change}"
-    if causes and wanted.disrupt != "always":
-        ids = ", ".join(list(causes)[:_JOBS_SHOWN]) + (", ..." if len(causes) > _JOBS_SHOWN else "")
+    return causes
+
+
+def _plan_cancellations(plan: ControllerPlan) -> None:
+    causes = find_interrupted_jobs(plan, plan.found.jobs)
+    permit = ask_permit(plan.wanted.disrupt, lambda: first_few(causes, 10), harmless_if_idle=True)
+    if not permit.granted:
         raise DisruptionRefused(
-            f"Nothing was changed: {'; '.join(dict.fromkeys(causes.values()))}, which would end these jobs: {ids}. "
-            f"slurm_flex_disrupt is {wanted.disrupt}. Wait for them, or set it to always to cancel them.",
+            f"Nothing was changed: {'; '.join(dict.fromkeys(causes.values()))}, which would end these jobs: "
+            f"{permit.use}. slurm_flex_disrupt is {plan.wanted.disrupt}. Wait, or set it to always to cancel them.",
             jobs=list(causes),
         )
-    return list(causes)
+    plan.cancel, plan.may_cancel = list(causes), permit.may_end_work
 
 
-def _plan_slurm(wanted: Wanted, found: Found, site: Site, plan: Plan) -> None:
+def _plan_slurm(wanted: WantedController, found: FoundController, site: Site, plan: ControllerPlan) -> None:
     rendered = plan.rendered
     overridden = sorted(key for key in rendered.settings if key.lower() in site.set_after_ours)
     slurm_text, gres_text = found.slurm_text, found.gres_text or ""
@@ -232,7 +242,7 @@ def _edited(text: str, include: str, is_needed: bool, is_in_place: bool) -> str:
     return text if is_in_place else with_include(text, include)
 
 
-def _reload(found: Found, site: Site, plan: Plan) -> str | None:
+def _reload(found: FoundController, site: Site, plan: ControllerPlan) -> str | None:
     loaded = found.loaded or Rendered()
     # A backup controller cannot be asked: the primary answers.
     has_lost_nodes = found.is_primary and not loaded.each_node().keys() <= set(found.nodes)
@@ -248,7 +258,7 @@ def _reload(found: Found, site: Site, plan: Plan) -> str | None:
     return "restart" if needs_restart(loaded, plan.rendered, found.version) else "reconfigure"
 
 
-def _check_other_hosts(wanted: Wanted, site: Site, plan: Plan) -> None:
+def _check_other_hosts(wanted: WantedController, site: Site, plan: ControllerPlan) -> None:
     if wanted.conf_distributed or not plan.records:
         return
     way_out = (

@@ -6,16 +6,17 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import pwd
 import shutil
 from collections.abc import Sequence
 
 from ..._core.durations import Deadline
-from ..._core.errors import FlexstartError, InputError
-from ..._host.commands import SYSTEM_PATH, run, systemctl, unit_state
-from ..._host.files import File, read_text, text_file, write_file
+from ..._core.errors import FlexstartError
+from ..._host import venv
+from ..._host.commands import SYSTEM_PATH, run
+from ..._host.files import File, text_file
+from ..._host.systemd import forget_failure, read_journal, read_unit, systemctl
 from ..records import DEFAULT_CONFIG, Config
 
 HOME = "/opt/flexstart"
@@ -35,7 +36,6 @@ HOOKS = {
 
 _STEP_SECONDS = 15
 _VENV = f"{HOME}/venv"
-_VENV_STAMP = f"{_VENV}/flexstart.json"
 _NOTE = "# Written by the flexstart.gcp.slurm_flex role, which overwrites any edit.\n"
 
 _SERVICE = """\
@@ -87,44 +87,38 @@ def program_files(archive: bytes, slurm_user: str, interval: int) -> dict[str, F
     }
 
 
-def find_python(python: str) -> str:
-    found = shutil.which(python, path=f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}")
-    if found is None:
-        raise InputError(f"slurm_flex_python: the controller has no {python}. Name a Python 3.10 or later.")
-    return os.path.realpath(found)
+def find_python(name: str) -> str:
+    search_path = f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}"
+    return os.path.realpath(venv.find_python("slurm_flex_python", name, search_path))
 
 
-def _stamp(python: str) -> str:
-    return json.dumps({"format": 1, "python": python, "requirements": REQUIREMENTS})
+def wanted_stamp(python: str) -> dict[str, object]:
+    return {"format": 1, "python": python, "requirements": list(REQUIREMENTS)}
 
 
-def environment_is_current(python: str) -> bool:
-    return read_text(_VENV_STAMP) == _stamp(python) and os.path.exists(f"{_VENV}/bin/python")
+def needs_libraries(python_name: str) -> bool:
+    """Raises if they are needed, and this Python cannot get them."""
+    python = find_python(python_name)
+    if venv.read_stamp(_VENV) == wanted_stamp(python) and os.path.exists(f"{_VENV}/bin/python"):
+        return False
+    venv.check_python("slurm_flex_python", python, oldest=(3, 10))
+    return True
 
 
-def check_python(python: str) -> None:
-    try:
-        run([python, "-c", "import sys, ensurepip; assert sys.version_info >= (3, 10), sys.version"], "use it")
-    except FlexstartError as error:
-        raise InputError(
-            f"slurm_flex_python: {python} must be Python 3.10 or later with the venv module (on Debian and Ubuntu: "
-            f"apt-get install python3-venv). It says: {error.msg.splitlines()[-1]}"
-        ) from error
-
-
-def install_environment(python: str, pip_args: Sequence[str]) -> None:
+def install_libraries(python_name: str, pip_args: Sequence[str]) -> None:
     """Built aside and moved in, so that a failed pip leaves the old one at work. Only its python is ever called."""
-    new = f"{_VENV}.new"
+    python = find_python(python_name)
+    draft = f"{_VENV}.new"
+    purpose = "install the Google libraries on the controller (slurm_flex_pip_args can name an index or a folder)"
+    shutil.rmtree(draft, ignore_errors=True)
     try:
-        run([python, "-m", "venv", "--clear", new], "make a virtual environment", timeout=600)
-        pip = [f"{new}/bin/python", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--quiet"]
-        purpose = "install the Google libraries on the controller (slurm_flex_pip_args can name an index or a folder)"
-        run([*pip, *pip_args, *REQUIREMENTS], purpose, env=os.environ, timeout=1800)
+        venv.make_venv(python, draft)
+        venv.pip_install(draft, [*pip_args, *REQUIREMENTS], purpose)
         shutil.rmtree(_VENV, ignore_errors=True)
-        os.rename(new, _VENV)
+        os.rename(draft, _VENV)
     finally:
-        shutil.rmtree(new, ignore_errors=True)
-    write_file(_VENV_STAMP, text_file(_stamp(python)))
+        shutil.rmtree(draft, ignore_errors=True)
+    venv.write_stamp(_VENV, wanted_stamp(python))
 
 
 def folders_are_ready(config: Config) -> bool:
@@ -139,21 +133,20 @@ def make_folders(config: Config) -> None:
 
 
 def timer_is_running() -> bool:
-    state = unit_state(TIMER)
+    state = read_unit(TIMER)
     return (state["ActiveState"], state["UnitFileState"]) == ("active", "enabled")
 
 
 def last_step_failed() -> bool:
     """A step that is under way hides the result of the one before, so it is waited for. A very slow one counts."""
     deadline = Deadline(_STEP_SECONDS)
-    while (state := unit_state(SERVICE))["ActiveState"] == "activating" and not deadline.expired():
+    while (state := read_unit(SERVICE))["ActiveState"] == "activating" and not deadline.expired():
         deadline.sleep(0.2)
     return state["ActiveState"] == "activating" or state["Result"] != "success"
 
 
 def last_logged() -> str:
-    command = ["journalctl", f"--unit={SERVICE}", "--identifier=flexstart", "--lines=1", "--output=cat"]
-    return run(command, "read the journal").strip()
+    return read_journal(SERVICE, "--identifier=flexstart", "--lines=1")
 
 
 def start_timer() -> None:
@@ -175,9 +168,9 @@ def leftovers() -> list[str]:
 def uninstall() -> None:
     if os.path.exists(f"/etc/systemd/system/{TIMER}"):
         systemctl("disable", "--now", TIMER)
-    for verb in ("stop", "reset-failed"):
-        with contextlib.suppress(FlexstartError):  # it may not be loaded
-            systemctl(verb, SERVICE)
+    with contextlib.suppress(FlexstartError):  # it may not be loaded
+        systemctl("stop", SERVICE)
+    forget_failure(SERVICE)
     for path in leftovers():
         if os.path.isdir(path):
             shutil.rmtree(path)

@@ -30,7 +30,7 @@ LOADED = f"{HOME}/loaded.json"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedController:
     present: Sequence[Partition]
     absent: Sequence[str]
     archive: bytes
@@ -52,7 +52,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundController:
     daemon: Daemon
     version: Version
     slurm_text: str
@@ -87,7 +87,7 @@ def loaded_file(rendered: Rendered) -> File:
     return text_file(json.dumps({"format": 1, "rendered": asdict(rendered)}, indent=2, sort_keys=True) + "\n")
 
 
-def read_controller(wanted: Wanted) -> Found:
+def read_controller(wanted: WantedController) -> FoundController:
     daemon = find_daemon(wanted.conf, wanted.bin_dir)
     daemon.require_running()
     slurm_text = read_text(wanted.conf) or ""
@@ -96,7 +96,7 @@ def read_controller(wanted: Wanted) -> Found:
     named = {*wanted.absent, *(partition.name for partition in wanted.present)}
     paths = sorted(Path(Config.partitions_dir).glob("[!.]*.json"))
     records = [_read(str(path), parse_partition, rewritten=path.stem in named) for path in paths]
-    return Found(
+    return FoundController(
         daemon=replace(daemon, log_file=site.settings.get("slurmctldlogfile")),
         version=daemon.version(),
         slurm_text=slurm_text,

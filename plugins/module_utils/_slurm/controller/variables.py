@@ -6,70 +6,56 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from ..._core.durations import parse_duration
-from ..._core.errors import InputError, one_of
+from ..._core.disrupt import parse_disrupt
+from ..._core.durations import parse_bounded_duration
+from ..._core.errors import InputError
 from ..._core.names import is_key_text
-from ..._core.plan import DISRUPT_CHOICES
+from ..._core.values import Parser, is_blank, parse_arguments, parse_boolean, parse_choice, parse_matching
 from ..records import dumps
-from ..values import matching, whole_number
 from .partitions import WantedPartition, parse_munge_secret
-
-_TRUE = ("true", "yes", "on", "1", "y", "t")
-_FALSE = ("false", "no", "off", "0", "n", "f")
 
 
 def controller_variables(variables: Mapping[str, Any], partitions: Sequence[WantedPartition]) -> dict[str, Any]:
-    """The fields of `state.Wanted`, as JSON. Null and blank values are left to its defaults."""
+    """The fields of `state.WantedController`, as JSON. Null and blank values are left to its defaults."""
     parse_munge_secret(variables)
     checked: dict[str, Any] = {
         "present": [dumps(partition.record) for partition in partitions if partition.record],
         "absent": [partition.name for partition in partitions if not partition.record],
     }
     for name, parse in _PARSERS.items():
-        if variables.get(name) is not None and str(variables[name]).strip():
+        if not is_blank(variables.get(name)):
             checked[name] = parse(f"slurm_flex_{name}", variables[name])
     return checked
 
 
 def parse_pip_args(value: object) -> str | None:
     """As one string, so that Ansible masks it whole instead of each short word wherever that occurs."""
-    try:
-        words = map(str, value) if isinstance(value, (list, tuple)) else shlex.split(str(value or ""))
-    except ValueError as error:
-        raise InputError(f"slurm_flex_pip_args: {error}. Write it as on pip's command line, or as a list.") from error
-    return shlex.join(words) or None
+    return shlex.join(parse_arguments("slurm_flex_pip_args", value)) or None
 
 
-def _switch(option: str, value: object) -> bool:
-    return one_of(option, value, (*_TRUE, *_FALSE)) in _TRUE
-
-
-def _path(option: str, value: object) -> str:
+def _parse_path(option: str, value: object) -> str:
     if is_key_text(str(value)):  # which the next message would show
         raise InputError(f"{option} takes the path of a file on the controller, not its content.")
-    return matching(option, value, r"/[^\n]*", "an absolute path on the controller")
+    return parse_matching(option, value, r"/[^\n]*", "an absolute path on the controller")
 
 
-def _interval(option: str, value: object) -> int:
-    return whole_number(f"{option} (in seconds)", parse_duration(option, value), 1, 300)
-
-
-_PARSERS: Mapping[str, Callable[[str, Any], object]] = {
-    "conf": _path,
-    "bin_dir": _path,
-    "credentials_file": _path,
-    "manage_include": _switch,
-    "conf_distributed": _switch,
-    "allow_restart": _switch,
-    "interval": _interval,
-    "disrupt": lambda option, value: one_of(option, value, DISRUPT_CHOICES),
-    "compute_api": lambda option, value: one_of(option, value, ("beta", "v1")),
+_PARSERS: Mapping[str, Parser] = {
+    "conf": _parse_path,
+    "bin_dir": _parse_path,
+    "credentials_file": _parse_path,
+    "manage_include": parse_boolean,
+    "conf_distributed": parse_boolean,
+    "allow_restart": parse_boolean,
+    "interval": partial(parse_bounded_duration, lowest=1, highest=300),
+    "disrupt": parse_disrupt,
+    "compute_api": lambda option, value: parse_choice(option, value, ("beta", "v1")),
     "python": lambda _option, value: str(value).strip(),
     "hosts_in_play": lambda _option, value: int(value),
-    "cluster_id": lambda option, value: matching(
+    "cluster_id": lambda option, value: parse_matching(
         option, value, r"[-A-Za-z0-9_.]{1,63}", "at most 63 letters, digits, dots, hyphens and underscores"
     ),
 }

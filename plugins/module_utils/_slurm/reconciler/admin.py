@@ -11,6 +11,7 @@ from typing import Any
 from ..._compute.groups import describe_groups, list_groups
 from ..._core.durations import Deadline, format_duration
 from ..._core.errors import DeadlineExceeded, DisruptionRefused, FlexstartError
+from ..._core.words import format_table
 from ..records import FORMAT, Config, load_partitions
 from .model import note
 from .slurm import Slurm
@@ -36,8 +37,7 @@ def status_table(requests: Sequence[dict[str, Any]]) -> str:
         error = note(row["last_error"], prefix="") if row["last_error"] else "-"
         where = (str(row["job_id"]), row["partition"], row["nodes"], row["zone"])
         rows.append((*where, row["state"], waited, row["expires"] or "-", row["group"], error))
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(format_table(rows))
 
 
 def usage(config: Config, slurm: Slurm) -> dict[str, Any]:

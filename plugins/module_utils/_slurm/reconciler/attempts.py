@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..._compute.groups import NOT_REQUESTED, Group, Mark, Request, Vm, format_time
+from ..._compute.groups import NOT_REQUESTED, Group, Mark, ResizeRequest, Vm, format_time
 from ..._core.durations import format_duration
 from .. import hostlist
 from ..records import START_AND_EXIT, Partition, Zone
@@ -145,10 +145,10 @@ class AttemptPlanner:
         if rejection is None:
             return [] if self.blocked or group.deleting else [RequestVms(group.mark, group.zone)]
         if rejection.definite or rejection.failure.permanent or self._overdue(group):
-            return self._after_failure(group, Request("FAILED", rejection.failure))
+            return self._after_failure(group, ResizeRequest("FAILED", rejection.failure))
         return self._explain(f"Trying again. {rejection.failure.text}")
 
-    def _after_failure(self, group: Group, request: Request) -> list[Action]:
+    def _after_failure(self, group: Group, request: ResizeRequest) -> list[Action]:
         if request.state == "FAILED":
             why = f"The request in {group.zone} failed."
         elif self._overdue(group):

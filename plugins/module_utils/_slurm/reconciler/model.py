@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Union
 
-from ..._compute.groups import Failure, Group, Mark, Request, Vm
+from ..._compute.groups import Failure, Group, Mark, ResizeRequest, Vm
+from ..._core.words import to_one_line
 from ..records import Zone
 
 # Starts every node reason and job comment that we write.
@@ -128,7 +129,7 @@ class Cloud:
     """The mappings are by group name, and hold only what was worth reading."""
 
     groups: Sequence[Group]  # oldest first
-    requests: Mapping[str, Request] = field(default_factory=dict)
+    requests: Mapping[str, ResizeRequest] = field(default_factory=dict)
     vms: Mapping[str, Mapping[str, Vm]] = field(default_factory=dict)
     # The nodes that a group still has, if it has lost some.
     members: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -213,9 +214,7 @@ Action = Union[SlurmAction, CloudAction]
 
 def note(text: str, prefix: str = PREFIX) -> str:
     """One line that Slurm stores and prints back unchanged."""
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else " " for char in text)
-    return (prefix + " ".join(text.replace('"', "'").split()))[:600].rstrip()
+    return (prefix + to_one_line(text).replace('"', "'"))[:600].rstrip()
 
 
 def with_billed_tries(text: str, tries: Set[int]) -> str:

@@ -1,21 +1,19 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Reading and changing Slurm through its commands. No shell is involved, and no user's text is ever read."""
+"""What the reconciler reads from Slurm and changes in it. No user's text is ever read."""
 
 from __future__ import annotations
 
 import re
 import socket
-import subprocess
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from ..._core.errors import FlexstartError
 from .. import hostlist
+from ..client import SlurmClient, SlurmError
 from ..records import Config, Partition
 from .model import PREFIX, UNLIMITED, Cluster, Comment, Fence, Job, Node, PowerDown, RecountGpus, Reopen, SlurmAction
 
-_TIMEOUT = 60
 # One argument holds 128 KiB on Linux.
 _NODES_PER_COMMAND = 4000
 # A connection to it fails at once, and sends no packet.
@@ -28,20 +26,13 @@ _ENDED |= {"REVOKED", "TIMEOUT"}
 _QUEUED = {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 
 
-class SlurmError(FlexstartError):
-    """A command failed, or its answer cannot be trusted."""
-
-
 class Slurm:
     def __init__(self, config: Config) -> None:
-        self._bin_dir = config.slurm_bin_dir
-        # SQUEUE_USERS and its like would silently hide jobs.
-        self._environment = {"SLURM_CONF": config.slurm_conf, "SLURM_TIME_FORMAT": "%s", "PATH": "/usr/bin:/bin"}
-        self._environment["SLURM_BITSTR_LEN"] = "0"  # else an array's task list is cut short
+        self._client = SlurmClient(config.slurm_conf, config.slurm_bin_dir)
 
     def is_in_control(self) -> bool:
         """Whether this host is the first controller that answers. The lock is local, so only one may reconcile."""
-        answer = self._run("scontrol", "ping", check=False)
+        answer = self._client.run("scontrol", "ping", check=False)
         controllers: list[tuple[str, str]] = re.findall(
             r"^Slurmctld\(\w+\) at (\S+) is (UP|DOWN)", answer, re.MULTILINE
         )
@@ -67,16 +58,16 @@ class Slurm:
 
     def read_nodes(self, partitions: Sequence[Partition]) -> dict[str, Node]:
         nodes = {}
-        for names, state in self._table("sinfo", "NodeList", "StateComplete"):
+        for names, state in self._client.read_table("sinfo", "NodeList", "StateComplete"):
             node = Node(frozenset(state.lower().rstrip("*").split("+")))
             nodes.update(dict.fromkeys(hostlist.expand(names), node))
         if any(node.closed for node in nodes.values()):
-            for names, reason in self._texts("sinfo", "NodeList", "Reason"):
+            for names, reason in self._client.read_texts("sinfo", "NodeList", "Reason"):
                 for name in hostlist.expand(names) if reason != "none" and hostlist.is_valid(names) else ():
                     if name in nodes:
                         nodes[name] = replace(nodes[name], reason=reason)
         if any("powering_down" in node.flags for node in nodes.values()):
-            for names, used in self._table("sinfo", "NodeList", "GresUsed"):
+            for names, used in self._client.read_table("sinfo", "NodeList", "GresUsed"):
                 for name in nodes.keys() & hostlist.expand(names) if _GPUS_IN_USE.search(used) else ():
                     nodes[name] = replace(nodes[name], counts_gpus_as_used=True)
         missing = {name for partition in partitions for name in hostlist.expand(partition.nodes)} - nodes.keys()
@@ -91,7 +82,7 @@ class Slurm:
         try:
             return [
                 Job(int(id_), handle, state, tuple(hostlist.expand(nodes)), _limit(limit), int(restarts), int(submit))
-                for id_, handle, state, nodes, limit, restarts, submit in self._table("squeue", *fields)
+                for id_, handle, state, nodes, limit, restarts, submit in self._client.read_table("squeue", *fields)
                 if nodes and state not in _ENDED and state not in _QUEUED
             ]
         except ValueError as error:
@@ -102,7 +93,9 @@ class Slurm:
         ours = set(hostlist.expand(node_names))
         return [
             re.sub(r"%\d+", "", handle)
-            for handle, state, names, nodes in self._table("squeue", "JobArrayID", "State", "Partition", "NodeList")
+            for handle, state, names, nodes in self._client.read_table(
+                "squeue", "JobArrayID", "State", "Partition", "NodeList"
+            )
             if state not in _ENDED
             and (name in names.split(",") or (state not in _QUEUED and ours.intersection(hostlist.expand(nodes))))
         ]
@@ -113,7 +106,7 @@ class Slurm:
         When a waiting job ends, slurmctld looks up its nodes' names. No VM has them, and Debian's build retries each
         for 10 s while all of Slurm stands still. Other settings and later versions might keep the address for good.
         """
-        settings = self._run("scontrol", "show", "config")
+        settings = self._client.run("scontrol", "show", "config")
         version = re.search(r"^SLURM_VERSION += (\d+)\.(\d+)", settings, re.MULTILINE)
         replaces = re.search(r"^SlurmctldParameters .*\bcloud_reg_addrs\b", settings, re.MULTILINE | re.IGNORECASE)
         if not version or not replaces or (int(version[1]), int(version[2])) >= (23, 11):
@@ -122,27 +115,29 @@ class Slurm:
             [name for name, node in self.read_nodes(()).items() if name in names and node.powering_up]
         ):
             addresses = ",".join([_NOWHERE] * len(some))
-            self._run("scontrol", "update", f"NodeName={hostlist.compress(some)}", f"NodeAddr={addresses}")
+            self._client.run("scontrol", "update", f"NodeName={hostlist.compress(some)}", f"NodeAddr={addresses}")
 
     def partition_nodes(self) -> dict[str, list[str]]:
-        answer = self._run("scontrol", "--all", "--oneliner", "show", "partition")
+        answer = self._client.run("scontrol", "--all", "--oneliner", "show", "partition")
         found = re.findall(r"^PartitionName=(\S+) .*? Nodes=(\S+)", answer, re.MULTILINE)
         return {name: [] if nodes == "(null)" else hostlist.expand(nodes) for name, nodes in found}
 
     def close_partition(self, name: str) -> bool:
         """Stop it taking or starting jobs. False if it was so already, or does not exist."""
-        states = [state for found, state in self._table("sinfo", "PartitionName", "Available") if found == name]
+        states = [
+            state for found, state in self._client.read_table("sinfo", "PartitionName", "Available") if found == name
+        ]
         if all(state.startswith("inact") for state in states):
             return False
-        self._run("scontrol", "update", f"PartitionName={name}", "State=INACTIVE")
+        self._client.run("scontrol", "update", f"PartitionName={name}", "State=INACTIVE")
         return True
 
     def open_partition(self, name: str) -> None:
-        self._run("scontrol", "update", f"PartitionName={name}", "State=UP")
+        self._client.run("scontrol", "update", f"PartitionName={name}", "State=UP")
 
     def cancel(self, handles: Sequence[str]) -> None:
         # A job that has ended since is no error; the caller reads again.
-        self._run("scancel", *handles, check=False)
+        self._client.run("scancel", *handles, check=False)
 
     def apply(self, action: SlurmAction) -> None:
         if isinstance(action, Comment):
@@ -155,13 +150,13 @@ class Slurm:
             self._update(action.nodes, "RESUME")
         elif isinstance(action, RecountGpus):
             # Every flex partition has this setting already. A reconfigure would undo an administrator's changes.
-            self._run("scontrol", "update", f"PartitionName={action.partition}", "OverSubscribe=EXCLUSIVE")
+            self._client.run("scontrol", "update", f"PartitionName={action.partition}", "OverSubscribe=EXCLUSIVE")
         else:
             if action.hold:
-                self._run("scontrol", "uhold", action.job.handle)
+                self._client.run("scontrol", "uhold", action.job.handle)
             self._comment(action.job, action.comment)
             if not action.nodes:
-                self._run("scontrol", "requeue", action.job.handle)
+                self._client.run("scontrol", "requeue", action.job.handle)
             self._update(action.nodes, "DOWN", action.reason)
             self._update(action.nodes, "POWER_DOWN_FORCE", action.reason)
 
@@ -169,7 +164,7 @@ class Slurm:
         """What the site wrote in the comment stays in front of ours."""
         comment = f"{job.comment.partition(PREFIX)[0].strip()} {text}".strip()
         try:
-            self._run("scontrol", "update", f"JobId={job.handle}", f"AdminComment={comment}")
+            self._client.run("scontrol", "update", f"JobId={job.handle}", f"AdminComment={comment}")
         except SlurmError as error:
             if "already finished" not in error.msg:
                 raise
@@ -177,50 +172,12 @@ class Slurm:
     def _update(self, nodes: Sequence[str], state: str, reason: str = "") -> None:
         why = [f"Reason={reason}"] if reason else []
         for some in _batches(nodes):
-            self._run("scontrol", "update", f"NodeName={hostlist.compress(some)}", f"State={state}", *why)
+            self._client.run("scontrol", "update", f"NodeName={hostlist.compress(some)}", f"State={state}", *why)
 
     def _with_comments(self, jobs: list[Job]) -> list[Job]:
-        rows = self._texts("squeue", "JobID", "admin_comment")
+        rows = self._client.read_texts("squeue", "JobID", "admin_comment")
         comments = {job_id: comment for job_id, comment in rows if comment != "(null)"}
         return [replace(job, comment=comments.get(str(job.id), "")) for job in jobs]
-
-    def _table(self, program: str, *fields: str) -> list[list[str]]:
-        """For fields without free text. (--json would exit 0 with an empty list when slurmctld is down.)"""
-        rows = [line.split("|") for line in self._list(program, fields).splitlines()]
-        for row in rows:
-            if len(row) != len(fields):
-                raise SlurmError(f"{program} printed {'|'.join(row)!r}, which is not {'|'.join(fields)}.")
-        return [[cell.strip() for cell in row] for row in rows]
-
-    def _texts(self, program: str, key: str, text: str) -> list[tuple[str, str]]:
-        """An administrator's free text. A newline in it can forge a row, so it never shares a call with states."""
-        rows = (line.partition("|") for line in self._list(program, (key, text)).split("\n"))
-        return [(left.strip(), right.strip()) for left, found, right in rows if found]
-
-    def _list(self, program: str, fields: Iterable[str]) -> str:
-        # Without the colon, a field is cut at 20 characters.
-        columns = ":|,".join(fields) + ":"
-        states = ["--states=all"] if program == "squeue" else []
-        return self._run(program, "--noheader", "--all", *states, "-O", columns)
-
-    def _run(self, program: str, *arguments: str, check: bool = True) -> str:
-        try:
-            done = subprocess.run(
-                [f"{self._bin_dir}/{program}", *(argument.encode() for argument in arguments)],
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT,
-                check=False,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise SlurmError(f"Could not run {program}: {error}") from error
-        # An unknown field is reported on stderr only.
-        if check and (done.returncode or "format specification" in done.stderr):
-            raise SlurmError(f"{program} {' '.join(arguments[:2])} failed: {(done.stderr or done.stdout).strip()}")
-        return done.stdout
 
 
 def _batches(nodes: Sequence[str]) -> list[Sequence[str]]:

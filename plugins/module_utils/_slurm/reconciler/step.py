@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import os
 import time
@@ -14,11 +13,12 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from ..._compute import groups
-from ..._compute.groups import Failure, Group, Request, Vm
-from ..._core.durations import Deadline
+from ..._compute.groups import Failure, Group, ResizeRequest, Vm
 from ..._core.errors import FlexstartError
-from ..._gcp.client import Api, Client, RetryPolicy, in_parallel
+from ..._core.parallel import in_parallel
+from ..._gcp.client import Api, Client, RetryPolicy
 from ..._gcp.settings import resolve_settings
+from ..._host.locks import release_lock, take_lock
 from .. import hostlist
 from ..records import Config, Partition, load_partitions
 from .attempts import find_attempts
@@ -85,7 +85,7 @@ def read_cloud(compute: Api, cluster_id: str, partitions: Sequence[Partition], j
     listed = groups.list_groups(compute, cluster_id)
     followed = [group for attempt in find_attempts(cluster_id, partitions, jobs, listed) if (group := attempt.current)]
 
-    def read_requests(some: list[Group]) -> dict[str, Request]:
+    def read_requests(some: list[Group]) -> dict[str, ResizeRequest]:
         return dict(in_parallel(lambda group: (group.name, groups.read_request(compute, group)), some))
 
     requests = read_requests([group for group in followed if not group.fulfilled])
@@ -235,15 +235,12 @@ def _read_vms(compute: Api, booting: Sequence[Group]) -> dict[str, dict[str, Vm]
 def _locked(path: str, unless_one_waits: bool) -> Iterator[bool]:
     """A step that is waiting already will see all that this one would, so hooks need not pile up behind it."""
     with _open_lock(path) as lock, _open_lock(path + ".next") as next_in_line:
-        if not _try_lock(next_in_line) and unless_one_waits:
+        if not take_lock(next_in_line.fileno()) and unless_one_waits:
             yield False
             return
-        deadline = Deadline(_LOCK_SECONDS)
-        while not _try_lock(lock):
-            if deadline.expired():
-                raise FlexstartError(f"Another step has held {path} for more than {_LOCK_SECONDS} s.")
-            deadline.sleep(0.05)
-        fcntl.flock(next_in_line, fcntl.LOCK_UN)
+        if not take_lock(lock.fileno(), _LOCK_SECONDS):
+            raise FlexstartError(f"Another step has held {path} for more than {_LOCK_SECONDS} s.")
+        release_lock(next_in_line.fileno())
         yield True
 
 
@@ -252,11 +249,3 @@ def _open_lock(path: str) -> BinaryIO:
         return os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb")
     except OSError as error:
         raise FlexstartError(f"Cannot open the lock: {error}. Its folder must belong to SlurmUser.") from error
-
-
-def _try_lock(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -2,9 +2,8 @@ import pytest
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.requested import (
-    clusters,
-    described_pools,
-    requested_pool,
+    describe_request,
+    refuse_other_pools,
 )
 
 DEFAULTS = {"cluster": "sandbox", "location": "us-central1", "disrupt": "always"}
@@ -12,12 +11,20 @@ WREN = {"name": "wren", "tpu_type": "v6e-16"}
 
 
 def existing(name, group, requested):
-    return {"name": name, "group": group, "resource_labels": {"flexstart-request": "true"} if requested else {}}
+    labels = {"flexstart-group": group, **({"flexstart-request": "true"} if requested else {})}
+    return {"name": name, "config": {"resourceLabels": labels}}
+
+
+def requested_pool(answers, defaults, inventory, pools):
+    options = describe_request(answers, defaults, [{**defaults, **pool} for pool in inventory])
+    refuse_other_pools(options["name"], pools)
+    return options
 
 
 def test_a_request_never_inherits_leave_to_disrupt():
     own = [existing("wren-0", "wren", True), existing("wrench", None, False)]
     assert requested_pool({**WREN, "disrupt": "", "zone": None}, DEFAULTS, [], own) == {
+        **DEFAULTS,
         **WREN,
         "state": "present",
         "disrupt": "never",
@@ -38,7 +45,7 @@ def test_a_request_never_inherits_leave_to_disrupt():
 )
 def test_a_request_cannot_reach_other_pools(state, inventory, pools):
     with pytest.raises(InputError, match="Use another name"):
-        requested_pool({**WREN, "state": state}, DEFAULTS, described_pools(inventory, DEFAULTS), pools)
+        requested_pool({**WREN, "state": state}, DEFAULTS, inventory, pools)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +61,9 @@ def test_what_a_request_needs(answers, defaults, message):
         requested_pool(answers, defaults, [], [])
 
 
-def test_each_cluster_is_read_once():
-    pools = described_pools([WREN, {**WREN, "cluster": None}, {**WREN, "cluster": "other"}], DEFAULTS)
-    assert [found["cluster"] for found in clusters(pools, DEFAULTS)] == ["sandbox", "other"]
+def test_each_cluster_is_read_once(run_module, cloud):
+    pools = [{"name": "a", "cluster": "other"}, {"name": "b", "cluster": None}, {"name": "c", "cluster": "other"}]
+    cloud.add_cluster("other", "us-central1")
+    # The unknown option stops the comparison, so that only the listing is left.
+    run_module("_gke_tpu_inventory", {"step": "status", "pools": pools, "defaults": {**DEFAULTS, "unknown": 1}})
+    assert [call.path.rpartition("/")[2] for call in cloud.calls if call.name == "clusters.get"] == ["sandbox", "other"]

@@ -2,8 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.ensure import ensure_pools
-from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.wanted import parse_request
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import converge
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.ensure import Pools
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.wanted import parse_pool
 
 
 def test_64_slices_start_together_and_then_cost_two_calls(cloud, pool):
@@ -78,9 +79,9 @@ def test_two_runs_at_once_both_succeed(cloud, client, pool, before):
     cloud.configure(gke_operation_seconds=0.2)
     cloud.clear_calls()
     where = {"name": "wren", "cluster": "sandbox", "location": "us-central1", "zone": "us-central1-c"}
-    request = parse_request({**where, "tpu_type": "tpu7x-16", "slices": 3, "state": "present", "disrupt": "always"})
+    request = parse_pool({**where, "tpu_type": "tpu7x-16", "slices": 3, "state": "present", "disrupt": "always"})
     with ThreadPoolExecutor() as threads:
-        runs = list(threads.map(lambda _: ensure_pools(client, [request], check_mode=False, wait=True), range(2)))
+        runs = list(threads.map(lambda _: converge(Pools(client), [request], check_mode=False), range(2)))
     assert [(outcome.error, outcome.result["status"]) for run in runs for outcome in run] == [(None, "RUNNING")] * 6
     assert sum(call.name == "nodePools.create" and call.status == 200 for call in cloud.writes) == 3
     assert not pool(tpu_type="tpu7x-16", slices=3)["changed"]

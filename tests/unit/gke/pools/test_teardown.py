@@ -18,9 +18,14 @@ def create(run_module, cloud):
 
 @pytest.fixture
 def tear_down(run_module):
-    return lambda *pools, disrupt="if_idle", check=False: run_module(
-        "_gke_tpu_teardown", {"pools": list(pools), "disrupt": disrupt}, check=check
-    )
+    def run(*pools, disrupt="if_idle", check=False):
+        """As the playbook does it. `resources` are those that get a row."""
+        answers = {"disrupt": "always" if check else disrupt}
+        options = {"step": "teardown", "pools": list(pools), "defaults": {}, "answers": answers}
+        result = run_module("_gke_tpu_inventory", options, check=check)
+        return {**result, "resources": [each for each in result.get("_outcomes", ()) if each["actions"] or each["use"]]}
+
+    return run
 
 
 def left(cloud):
@@ -113,3 +118,39 @@ def test_no_real_option_is_taken_for_a_misspelt_place(tear_down, cloud):
 
 def test_a_cluster_that_does_not_exist_is_named(tear_down, cloud):
     assert "There is no cluster sandbx" in str(tear_down({**OURS, "cluster": "sandbx"}, check=True)["warnings"])
+
+
+@pytest.mark.parametrize(
+    "fault", [{"status": 400, "message": "Cluster is running incompatible operation x."}, {"status": 503}]
+)
+def test_a_pool_that_gains_nodes_between_two_tries_stays(create, tear_down, cloud, fault):
+    single = {**OURS, "slices": None}
+    create(single)
+    cloud.fail("nodePools.delete", **fault)
+    cloud.before_call(lambda call: call.name == "nodePools.delete" and cloud.scale_pool("ironwood", 2))
+    result = tear_down(single)
+    assert "has asked for nodes" in result["msg"] and "teardown_disrupt=always" in result["msg"]
+    assert (left(cloud), cloud.count("nodePools.delete")) == (["flexstart-2x2x2", "ironwood"], 1)
+
+
+@pytest.mark.parametrize("slices", [None, 1, 2, 3])
+@pytest.mark.parametrize("disrupt", ["if_idle", "always"])
+def test_a_request_of_the_same_name_is_left_alone(create, tear_down, cloud, slices, disrupt):
+    create({**OURS, "resource_labels": {"flexstart-request": "true"}})
+    result = tear_down({**OURS, "slices": slices}, disrupt=disrupt)
+    assert (result["failed"], cloud.writes) == (False, [])
+    assert ["a request made it" in each["use"] for each in result["resources"]] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        " ",
+        "regions/us-central1/resourcePolicies/",
+        "https://h/compute/v1/projects/p/regions/us-central1/resourcePolicies/",
+    ],
+)
+def test_a_policy_that_the_user_named_in_another_form_stays(create, tear_down, cloud, prefix):
+    create(OURS)
+    assert not tear_down({**OURS, "workload_policy": f"{prefix}flexstart-2x2x2"})["failed"]
+    assert left(cloud) == ["flexstart-2x2x2"]

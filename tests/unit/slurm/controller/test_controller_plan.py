@@ -10,6 +10,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import 
     InputError,
 )
 from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import apply_changes, read_text, undo_changes
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.client import SlurmClient
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import program
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.daemon import Daemon, Job
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.partitions import parse_partitions
@@ -17,7 +18,10 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.pl
     conf_server,
     plan_controller,
 )
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.state import Found, Wanted
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.state import (
+    FoundController,
+    WantedController,
+)
 
 SITE = """\
 ClusterName=lab
@@ -40,12 +44,12 @@ class Controller:
 
     def found(self):
         texts = {"slurm_text": read_text(self.conf), "gres_text": read_text(self.folder / "gres.conf")}
-        return Found(Daemon(str(self.conf), "/usr/bin"), **texts, **self.state)
+        return FoundController(Daemon(str(self.conf), "/usr/bin"), **texts, **self.state)
 
     def plan(self, *items, **options):
         parsed = parse_partitions({"partitions": list(items)})
         present, absent = [p.record for p in parsed if p.record], [p.name for p in parsed if not p.record]
-        return plan_controller(Wanted(present, absent, b"", conf=str(self.conf), **options), self.found())
+        return plan_controller(WantedController(present, absent, b"", conf=str(self.conf), **options), self.found())
 
     def apply(self, *items, **options):
         plan = self.plan(*items, **options)
@@ -268,7 +272,7 @@ def test_a_link_to_what_is_no_file_is_never_written_through(controller):
 
 def test_a_task_of_an_array_is_cancelled_alone(monkeypatch):
     rows = "7|7_3|RUNNING|a4|gpu-0\n9|9_[2,4,...]|PENDING|a4|\n"
-    monkeypatch.setattr(Daemon, "_run", lambda *_: rows)
+    monkeypatch.setattr(SlurmClient, "run", lambda *_: rows)
     assert Daemon("", "").jobs() == [Job("7_3", ("a4",), ("gpu-0",)), Job("9", ("a4",), ())]
 
 
@@ -297,9 +301,7 @@ def test_a_closed_partition_is_no_quiet_ok(controller):
 @pytest.mark.parametrize(("ending", "failed"), [(("failed", "exit-code"), True), (("inactive", "success"), False)])
 def test_a_step_under_way_does_not_hide_that_steps_fail(monkeypatch, ending, failed):
     states = iter([("activating", "success"), ending])
-    monkeypatch.setattr(
-        program, "unit_state", lambda _: dict(zip(("ActiveState", "Result"), next(states), strict=True))
-    )
+    monkeypatch.setattr(program, "read_unit", lambda _: dict(zip(("ActiveState", "Result"), next(states), strict=True)))
     assert program.last_step_failed() == failed
 
 

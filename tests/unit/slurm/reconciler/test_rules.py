@@ -19,6 +19,7 @@ from scripted_controller import (
     job,
 )
 
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.durations import Deadline
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler import step
 
 BOTH = "a4-[0-1]"
@@ -402,7 +403,7 @@ def test_13_a_hook_waits_for_a_busy_lock_but_not_for_ever(controller, monkeypatc
 
 
 def test_13_a_step_that_is_out_of_time_still_releases_but_leaves_new_requests_to_the_next(booting, monkeypatch):
-    monkeypatch.setattr(step.Deadline, "expired", lambda self: True)
+    monkeypatch.setattr(Deadline, "expired", lambda self: True)
     assert booting.step({"a4-2": WAITING}, job(2, nodes="a4-2")) == [DELETE]
     assert booting.changes == []
 

@@ -1,0 +1,7 @@
+---
+- name: See which hosts answer
+  ansible.builtin.ping:
+  when: group_names | intersect(['gcsfuse', 'ray_tpu', 'slurm_controller']) | length > 0
+  register: _report_ping
+  ignore_errors: true
+  tags: [always]

@@ -1,0 +1,17 @@
+---
+# A role leaves its tasks' results in the list _ROLE_results. If it fails, that is its result, and the others go on.
+- name: Run one role's part
+  tags: [always]
+  block:
+    - name: Include the role {{ _report_role }}
+      ansible.builtin.include_role:
+        name: flexstart.gcp.{{ _report_role }}
+        tasks_from: "{{ _report_tasks }}"
+
+    - name: Keep its results
+      ansible.builtin.set_fact:
+        _report_results: "{{ _report_results | combine({_report_kind: lookup('vars', '_' ~ _report_role ~ '_results')}) }}"
+  rescue:
+    - name: Keep its failure
+      ansible.builtin.set_fact:
+        _report_results: "{{ _report_results | combine({_report_kind: [ansible_failed_result]}) }}"

@@ -1,0 +1,32 @@
+---
+# Runs the file _report_tasks of each role that site.yml gives this host.
+- name: Start with no results
+  ansible.builtin.set_fact:
+    _report_results: {host: ["{{ _report_ping }}"]}
+    _report_host_answers: "{{ _report_ping is reachable and _report_ping is not failed }}"
+  tags: [always]
+
+# In this order, work is removed before the mounts that it uses. A silent controller's VMs are billed all the same.
+- name: Include the Slurm partitions
+  ansible.builtin.include_tasks: role.yml
+  vars: {_report_role: slurm_flex, _report_kind: slurm}
+  when: "'slurm_controller' in group_names and (_report_host_answers or _report_tasks == 'status')"
+  tags: [slurm_flex]
+
+- name: Include Ray
+  ansible.builtin.include_tasks: role.yml
+  vars: {_report_role: ray_tpu, _report_kind: ray}
+  when: "'ray_tpu' in group_names and _report_host_answers"
+  tags: [ray_tpu]
+
+- name: Include the TPU pools
+  ansible.builtin.include_tasks: role.yml
+  vars: {_report_role: gke_tpu, _report_kind: pool}
+  when: inventory_hostname in ['localhost', '127.0.0.1', '::1']
+  tags: [gke_tpu]
+
+- name: Include the mounts
+  ansible.builtin.include_tasks: role.yml
+  vars: {_report_role: gcsfuse, _report_kind: mount}
+  when: "'gcsfuse' in group_names and _report_host_answers"
+  tags: [gcsfuse]

@@ -1,0 +1,80 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The collection's filters. Their pages are the YAML files beside this one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+from ansible.utils.display import Display
+
+from ..module_utils._core.errors import FlexstartError, InputError, located
+from ..module_utils._core.values import parse_mapping, without_blanks
+from ..module_utils._gcsfuse.option_input import closest_option
+from ..module_utils._gcsfuse.wanted import parse_mounts, unknown_flag, with_defaults
+from ..module_utils._kubernetes import workload
+from ..module_utils._module import CLOUD_OPTIONS
+from ..module_utils._tpu import shapes
+
+# A name this close to a known one is a slip of the finger. Any other may be new, which only the host can tell.
+_TYPO_SIMILARITY = 0.92
+
+
+def tpu_shape(value: object) -> dict[str, Any]:
+    given = {"tpu_type": value} if isinstance(value, str) else value
+    if not isinstance(given, Mapping):
+        raise InputError(f"{value!r} is not a type name such as v6e-16, or a dict with machine_type and topology.")
+    shape = shapes.resolve(*(str(given.get(key) or "").strip() for key in ("tpu_type", "machine_type", "topology")))
+    if shape.warning:
+        Display().warning(shape.warning)
+    return shape.describe()
+
+
+def tpu_workloads(pools: Sequence[workload.Pool], settings: object) -> dict[str, list[workload.Manifest]]:
+    return workload.manifests_by_group(pools, **parse_mapping("gke_tpu_workload", settings))
+
+
+def validate_mounts(items: Sequence[object] | None, defaults: object = None) -> list[dict[str, Any]]:
+    items = [] if items is None else items
+    defaults = parse_mapping("gcsfuse_mount_defaults", defaults)
+    with located("gcsfuse_mounts"):
+        mounts = parse_mounts(items, defaults)
+        for mount in mounts:
+            for name in mount.unknown_flags:
+                if closest_option(name, _TYPO_SIMILARITY):
+                    raise unknown_flag(mount, name, "looks misspelt")
+    return [{**with_defaults(item, defaults), "state": mount.state} for item, mount in zip(items, mounts)]
+
+
+def merge_options(variables: Mapping[str, object]) -> dict[str, dict[str, Any]]:
+    """A misspelt credential counts as one for the cloud, so that a module refuses it and masks its value."""
+    merged: dict[str, dict[str, Any]] = {"cloud": {}, "own": {}}
+    for variable, value in variables.items():
+        for name, option in without_blanks(parse_mapping(variable, value)).items():
+            merged["cloud" if variable == "gcp_auth" or name in CLOUD_OPTIONS else "own"][name] = option
+    return merged
+
+
+def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def filter_(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except FlexstartError as error:
+            raise AnsibleFilterError(error.msg) from None
+
+    return filter_
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "tpu_shape": _reporting(tpu_shape),
+            "tpu_workload": _reporting(workload.manifests),
+            "_tpu_workloads": _reporting(tpu_workloads),
+            "_gcsfuse_validate": _reporting(validate_mounts),
+            "_merge_options": _reporting(merge_options),
+        }

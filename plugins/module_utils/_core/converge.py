@@ -1,0 +1,133 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The one driver. It reads, plans, refuses, and only then writes, whatever the kind of resource."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+from .errors import FlexstartError, InputError, merge_errors
+from .parallel import in_parallel
+
+# An outcome's health. DRIFT is for a difference that no step may put right, and UNKNOWN for a failed read.
+OK, WAITING, DRIFT, BROKEN, UNKNOWN = "ok", "waiting", "drift", "broken", "unknown"
+
+_Wanted = TypeVar("_Wanted", contravariant=True)
+_Found = TypeVar("_Found")
+_Plan = TypeVar("_Plan")
+
+
+@dataclass(frozen=True)
+class Step:
+    does: Any  # Data that the kind's `apply` understands.
+    actions: tuple[str, ...] = ()  # What users see, such as "create". A step that only waits or checks has none.
+    only_if_idle: bool = False
+
+
+@dataclass
+class Outcome:
+    """What happened to one resource or, in check mode, what would. Every report is made from these."""
+
+    kind: str
+    name: str
+    where: str = ""  # Empty for the host that the task runs on.
+    health: str | None = None  # None if the resource neither exists nor should, or is not worth a line of status.
+    detail: str = ""
+    use: str | None = None  # The work that its removal ends, or for which it stays.
+    in_inventory: bool = True
+    # The driver fills in these three.
+    done: list[Step] = field(default_factory=list)
+    is_prediction: bool = False
+    error: FlexstartError | None = None  # Fails the task, while the other outcomes are still reported.
+    result: dict[str, Any] = field(default_factory=dict)  # The documented return value.
+    diffs: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def actions(self) -> list[str]:
+        """Any action means `changed`."""
+        return list_actions(self.done)
+
+
+@dataclass(frozen=True)
+class Change(Generic[_Plan]):
+    """What must be done to one resource, which may be nothing."""
+
+    kind: str
+    name: str
+    where: str
+    plan: _Plan  # The kind's own record of what it found and decided.
+    steps: Sequence[Step] = ()
+    warnings: Sequence[str] = ()
+    blocker: str | None = None  # Stops a real run, but not check mode: an earlier task may be about to remove it.
+    stage: int = 0  # Changes of a lower stage finish first.
+
+
+class Kind(Protocol[_Wanted, _Found, _Plan]):
+    changes_at_once: int
+
+    def read(self, wanted: _Wanted) -> _Found:
+        """Never writes."""
+
+    def plan(self, wanted: _Wanted, found: _Found) -> Sequence[Change[_Plan]]:
+        """Knows nothing of check mode. Raises to refuse the whole task."""
+
+    def require_idle(self, change: Change[_Plan], step: Step) -> None:
+        """Looks afresh, for a step that is `only_if_idle`. Raises DisruptionRefused if work has come since the plan."""
+
+    def apply(self, change: Change[_Plan], step: Step, before_retry: Callable[[], None]) -> None:
+        """Takes one step. If it has to send a write again, it calls `before_retry` first."""
+
+    def observe(self, change: Change[_Plan], outcome: Outcome) -> None:
+        """Adds what is there now, and whether it works. It runs after all changes have ended."""
+
+
+def converge(kind: Kind[_Wanted, _Found, _Plan], wanted: _Wanted, check_mode: bool) -> list[Outcome]:
+    """A refusal raises before any write. After that, each change succeeds or fails on its own."""
+    changes = kind.plan(wanted, kind.read(wanted))
+    outcomes = [Outcome(change.kind, change.name, change.where, warnings=list(change.warnings)) for change in changes]
+    pairs = list(zip(changes, outcomes))
+    if check_mode:
+        for change, outcome in pairs:
+            outcome.done = list(change.steps)
+            outcome.is_prediction = True
+    else:
+        if blockers := [InputError(change.blocker) for change in changes if change.blocker]:
+            raise InputError(merge_errors(blockers))
+        for stage in sorted({change.stage for change in changes}):
+            due = [(change, outcome) for change, outcome in pairs if change.stage == stage]
+            in_parallel(lambda pair: _take_steps(kind, *pair), due, kind.changes_at_once)
+    for change, outcome in pairs:
+        kind.observe(change, outcome)
+    return outcomes
+
+
+def _take_steps(kind: Kind[_Wanted, _Found, _Plan], change: Change[_Plan], outcome: Outcome) -> None:
+    def guard(step: Step) -> None:
+        if step.only_if_idle:
+            kind.require_idle(change, step)
+
+    try:
+        for step in change.steps:
+            guard(step)
+            kind.apply(change, step, partial(guard, step))
+            outcome.done.append(step)
+    except FlexstartError as error:
+        outcome.error = error
+    except OSError as error:  # Such as a full disk. What was done so far must still be reported.
+        outcome.error = FlexstartError(f"Cannot change the {change.kind} {change.name}: {error}")
+
+
+def list_actions(steps: Iterable[Step]) -> list[str]:
+    """Each word once. An action that takes several steps, such as a restart, stands where it ends."""
+    latest_first = reversed([action for step in steps for action in step.actions])
+    return list(dict.fromkeys(latest_first))[::-1]
+
+
+def make_diff(
+    title: str, before: Mapping[str, Any] | str | None, after: Mapping[str, Any] | str | None
+) -> dict[str, Any]:
+    return {"before_header": title, "after_header": title, "before": before or "", "after": after or ""}

@@ -1,0 +1,123 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The steps of a plan for Ray."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Mapping
+
+from .._core.durations import Deadline, format_duration
+from .._core.errors import DeadlineExceeded, FlexstartError, InputError
+from .._host.files import apply_changes
+from .._host.systemd import forget_failure, read_journal, read_unit, systemctl
+from . import install as ray_install
+from . import live as ray_live
+from . import token as ray_token
+from .live import UNIT
+from .node import TOKEN, UNIT_FILE, Node
+from .plan import RayPlan
+from .settings import RaySettings
+
+_POLL_SECONDS = 0.5
+
+
+def _refuse_without_token(plan: RayPlan) -> None:
+    raise InputError(f"The auth token of the Ray head could not be read. {ray_token.HOW_TO_GET_ONE}")
+
+
+def _stop(plan: RayPlan) -> None:
+    if plan.found.running and plan.found.standing.disowned:
+        with contextlib.suppress(FlexstartError):  # It may just have ended.
+            systemctl("kill", "--signal=KILL", UNIT)  # It has no work left, and would wait in vain to be drained.
+    systemctl("stop", UNIT)
+    forget_failure(UNIT)  # `ray start --block` exits with 1 when it is told to end.
+
+
+def _write_files(plan: RayPlan) -> None:
+    apply_changes(plan.found.files)
+    _hand_over_token(plan.node)
+    if any(change.path == UNIT_FILE for change in plan.found.files):
+        systemctl("daemon-reload")
+
+
+def _hand_over_token(node: Node) -> None:
+    if node.token:
+        shutil.chown(node.path(TOKEN), node.settings.user)
+
+
+def _launch(plan: RayPlan) -> None:
+    _hand_over_token(plan.node)  # Its user may have been made anew.
+    systemctl("daemon-reload")
+    systemctl("restart", UNIT)  # It may be active with no raylet, retrying with old settings.
+
+
+def _remove(plan: RayPlan) -> None:
+    _write_files(plan)
+    if plan.found.software:
+        ray_install.uninstall()
+    with contextlib.suppress(OSError):  # The site may keep files of its own there.
+        os.rmdir(plan.node.settings.config_dir)
+
+
+def _check_head(plan: RayPlan) -> None:
+    node, head = plan.node, plan.node.head
+    if node.head_ips:
+        if not plan.found.unit_active and ray_live.listens(head):
+            raise InputError(f"ray_tpu_head_address: another program listens on {head}. Give another port.")
+    elif not _wait(node.settings, lambda: ray_live.listens(head)):
+        raise DeadlineExceeded(
+            f"No Ray head answered at {head} within {format_duration(node.settings.timeout)}, so nothing was changed "
+            "here. ray_tpu_head_address must be an internal address of the head, and the head must be running or in "
+            "this play. Check the firewall too."
+        )
+
+
+def _wait(settings: RaySettings, is_done: Callable[[], bool]) -> bool:
+    return Deadline(settings.timeout).wait_until(is_done, _POLL_SECONDS)
+
+
+def _wait_until_member(plan: RayPlan) -> None:
+    settings = plan.node.settings
+    problem = ""
+    tries: set[str] = set()
+
+    def is_member() -> bool:
+        nonlocal problem
+        unit = read_unit(UNIT)
+        tries.update(filter(None, [unit["InvocationID"]]))
+        # One exit may be chance: Ray gives itself only 30 s to start, however busy the host is.
+        if not plan.must_wait and len(tries) - (unit["ActiveState"] == "active") > 1:
+            raise FlexstartError(f"Ray exited as it started. systemd keeps trying.\n{_journal()}")
+        raylet = ray_live.find_raylet()
+        standing = ray_live.ask_cluster(raylet) if raylet else ray_live.Standing(problem="no raylet runs")
+        problem = standing.problem or "the head does not list this node"
+        return standing.labels is not None
+
+    if not _wait(settings, is_member):
+        raise DeadlineExceeded(
+            f"Ray did not join its cluster within {format_duration(settings.timeout)} (ray_tpu_timeout): {problem}.\n"
+            + _journal()
+        )
+
+
+def _journal() -> str:
+    return f"The end of `journalctl -u {UNIT}`:\n{read_journal(UNIT, '--lines=20')}"
+
+
+STEPS: Mapping[str, Callable[[RayPlan], object]] = {
+    "check_head": _check_head,
+    "refuse_without_token": _refuse_without_token,
+    "add_user": lambda plan: ray_install.add_user(plan.node.path(TOKEN)),
+    "rehearse": lambda plan: ray_install.rehearse(plan.node.settings),
+    "stop": _stop,
+    "install": lambda plan: ray_install.install(plan.node.settings),
+    "configure": _write_files,
+    "enable": lambda _plan: systemctl("enable", UNIT),
+    "launch": _launch,
+    "wait": _wait_until_member,
+    "disable": lambda _plan: systemctl("disable", UNIT),
+    "remove": _remove,
+}

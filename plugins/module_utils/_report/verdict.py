@@ -1,0 +1,87 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The verdict on all hosts' rows: whether a drift check fails, and whether a teardown may go ahead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .._core.converge import BROKEN, DRIFT, UNKNOWN
+from .._core.disrupt import ALWAYS, IF_IDLE, ask_permit
+from .._core.values import is_blank, parse_boolean, parse_choice
+from .rows import FAILED, IN_USE, READ, REMOVE, WOULD_GO, Row, format_rows, name_rows, sort_rows
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Answers:
+    confirm: bool | None = None  # None: not answered.
+    disrupt: str = IF_IDLE
+
+
+@dataclass(frozen=True)
+class Report:
+    rows: list[Row]
+    problem: str | None = None
+    note: str | None = None
+    proceed: bool = False  # From a teardown's list to its removal.
+
+    def lines(self) -> list[str]:
+        return [*(format_rows(self.rows) if self.rows else ()), *([self.note] if self.note else ())]
+
+    def stats(self) -> dict[str, Any]:
+        return {"format": FORMAT, "ok": not self.problem, "rows": [asdict(row) for row in self.rows]}
+
+
+def parse_answers(confirm: object, disrupt: object) -> Answers:
+    """A removal is confirmed by a whole word only, so that a stray key in a survey cannot do it."""
+    is_confirmed = None
+    if not is_blank(confirm):
+        word = parse_choice("teardown_confirm", confirm, ("true", "yes", "false", "no"))
+        is_confirmed = parse_boolean("teardown_confirm", word)
+    if is_blank(disrupt):
+        return Answers(is_confirmed)
+    return Answers(is_confirmed, parse_choice("teardown_disrupt", disrupt, (IF_IDLE, ALWAYS)))
+
+
+def make_report(rows: Sequence[Row], step: str, answers: Answers, check_mode: bool) -> Report:
+    rows = sort_rows(rows)
+    if step == READ:
+        return Report(rows, _find_drift(rows), None if rows else "The inventory describes nothing here.")
+    if step == REMOVE:
+        failed = _name_those(rows, FAILED, UNKNOWN)
+        return Report(
+            rows, f"Not removed: {failed}. The table above says why. Run again to carry on." if failed else None
+        )
+    if unread := _name_those(rows, UNKNOWN):
+        return Report(
+            rows,
+            f"Nothing was removed, because this could not be read: {unread}. The table above says why. "
+            "To go on without a host, add --limit 'all:localhost:!HOST'.",
+        )
+    if not _name_those(rows, WOULD_GO, IN_USE):
+        return Report(rows, note="Nothing to remove.")
+    if check_mode or answers.confirm is False:
+        return Report(rows, note="This is only a list: nothing was removed.")
+    needs = [] if answers.confirm else ["To remove what the table lists, set teardown_confirm=true."]
+    permit = ask_permit(answers.disrupt, lambda: _name_those(rows, IN_USE))
+    if not permit.granted:
+        needs.append(f"In use: {permit.use}. Wait for that work, or set teardown_disrupt=always to end it.")
+    return Report(rows, " ".join(["Nothing was removed.", *needs])) if needs else Report(rows, proceed=True)
+
+
+def _find_drift(rows: Sequence[Row]) -> str | None:
+    """What could not be read may have drifted, so it fails the check too."""
+    described = [row for row in rows if row.in_inventory]
+    headings = {DRIFT: "Differs from the inventory", BROKEN: "Broken", UNKNOWN: "Could not be checked"}
+    problems = [
+        f"{heading}: {names}." for state, heading in headings.items() if (names := _name_those(described, state))
+    ]
+    return " ".join([*problems, "The table above says why; site.yml applies the inventory."]) if problems else None
+
+
+def _name_those(rows: Sequence[Row], *states: str) -> str:
+    return name_rows(row for row in rows if row.state in states)

@@ -1,0 +1,59 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The one way to run Slurm's commands. No shell is involved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .._core.errors import FlexstartError
+from .._host.commands import execute
+
+_TIMEOUT = 60
+
+
+class SlurmError(FlexstartError):
+    """A command failed, or its answer cannot be trusted."""
+
+
+@dataclass(frozen=True)
+class SlurmClient:
+    conf: str
+    bin_dir: str
+
+    def run(self, program: str, *arguments: str, check: bool = True) -> str:
+        # Nothing is inherited: SQUEUE_USERS and its like would silently hide jobs.
+        environment = {
+            "SLURM_CONF": self.conf,
+            "SLURM_TIME_FORMAT": "%s",
+            "SLURM_BITSTR_LEN": "0",  # Else an array's task list is cut short.
+        }
+        argv: list[str | bytes] = [f"{self.bin_dir}/{program}", *(argument.encode() for argument in arguments)]
+        try:
+            done = execute(argv, f"run {program}", env=environment, timeout=_TIMEOUT)
+        except FlexstartError as error:
+            raise SlurmError(error.msg) from error
+        # An unknown field is reported on stderr only.
+        if check and (done.returncode or "format specification" in done.stderr):
+            raise SlurmError(f"{program} {' '.join(arguments[:2])} failed: {(done.stderr or done.stdout).strip()}")
+        return done.stdout
+
+    def read_table(self, program: str, *fields: str, ended_jobs: bool = True) -> list[list[str]]:
+        """For fields without free text. (--json would exit 0 with an empty list when slurmctld is down.)"""
+        rows = [line.split("|") for line in self._list(program, fields, ended_jobs).splitlines()]
+        for row in rows:
+            if len(row) != len(fields):
+                raise SlurmError(f"{program} printed {'|'.join(row)!r}, which is not {'|'.join(fields)}.")
+        return [[cell.strip() for cell in row] for row in rows]
+
+    def read_texts(self, program: str, key: str, text: str) -> list[tuple[str, str]]:
+        """An administrator's free text. A newline in it can forge a row, so it never shares a call with states."""
+        rows = (line.partition("|") for line in self._list(program, (key, text)).split("\n"))
+        return [(left.strip(), right.strip()) for left, found, right in rows if found]
+
+    def _list(self, program: str, fields: Iterable[str], ended_jobs: bool = True) -> str:
+        # Without the colon, a field is cut at 20 characters.
+        columns = ":|,".join(fields) + ":"
+        states = ["--states=all"] if program == "squeue" and ended_jobs else []
+        return self.run(program, "--noheader", "--all", *states, "-O", columns)

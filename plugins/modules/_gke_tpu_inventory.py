@@ -1,0 +1,121 @@
+#!/usr/bin/python
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _gke_tpu_inventory
+short_description: Private to the gke_tpu role
+version_added: 0.2.0
+description:
+  - The role's part of the status, drift, teardown and request playbooks.
+  - B(Do not call it.) It may change or go in any release.
+author:
+  - The flexstart.gcp maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - flexstart.gcp.cloud
+  - flexstart.gcp.attributes
+options:
+  step: {description: The playbook's task., type: str, choices: [status, teardown, request], required: true}
+  pools: {description: The inventory's pools., type: raw, required: true}
+  defaults: {description: The options that they share., type: dict, required: true}
+  answers: {description: The request's options or the teardown's C(disrupt)., type: dict, default: {}}
+"""
+
+EXAMPLES = r"""
+# None: only the gke_tpu role calls this module.
+"""
+
+RETURN = r"""
+pools: {description: The request's pools., returned: for O(step=request), type: list, elements: dict}
+requests: {description: The names of the cluster's requests., returned: for O(step=request), type: list, elements: str}
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..module_utils._core.converge import converge
+from ..module_utils._core.values import parse_boolean, parse_each, parse_mapping, without_blanks
+from ..module_utils._gcp.client import connect
+from ..module_utils._gke.pools import options as pool_spec
+from ..module_utils._gke.pools.ensure import Pools
+from ..module_utils._gke.pools.requested import describe_request, list_requests, refuse_other_pools
+from ..module_utils._gke.pools.status import read_status
+from ..module_utils._gke.pools.survey import Survey
+from ..module_utils._gke.pools.teardown import HEEDED_OPTIONS, Removal, parse_removal, refuse_doubtful_place, tear_down
+from ..module_utils._gke.pools.wanted import WantedPool, check_together, parse_pool
+from ..module_utils._module import CLOUD_OPTIONS, MAX_ITEMS, Module, Options, check_options
+
+OPTIONS: Options = {
+    "step": {"type": "str", "choices": ["status", "teardown", "request"], "required": True},
+    "pools": {"type": "raw", "required": True},
+    "defaults": {"type": "dict", "required": True},
+    "answers": {"type": "dict", "default": {}},
+}
+
+_Parsed = TypeVar("_Parsed")
+
+
+def main() -> None:
+    with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
+        defaults = without_blanks(module.params["defaults"])
+        wait = defaults.pop("wait", True)
+        if module.params["step"] == "status":
+            report_status(module, defaults)
+        elif module.params["step"] == "teardown":
+            remove_pools(module, defaults)
+        else:
+            apply_request(module, defaults, parse_boolean("gke_tpu_wait", wait))
+
+
+def parse_inventory(
+    module: Module, defaults: dict[str, Any], parse: Callable[[dict[str, Any]], _Parsed]
+) -> list[_Parsed]:
+    def parse_item(item: object) -> _Parsed:
+        return parse({**defaults, **without_blanks(parse_mapping("a pool", item))})
+
+    return parse_each("gke_tpu_pools", module.params["pools"], parse_item, MAX_ITEMS)
+
+
+def check_pool(options: dict[str, Any]) -> dict[str, Any]:
+    return check_options(pool_spec.OPTIONS, options, pool_spec.REQUIRED)
+
+
+def report_status(module: Module, defaults: dict[str, Any]) -> None:
+    def parse_wanted() -> list[WantedPool]:
+        wanted = parse_inventory(module, defaults, lambda options: parse_pool(check_pool(options)))
+        check_together(wanted)
+        return wanted
+
+    # The default cluster counts even without pools, since requests go there.
+    described = [defaults, *parse_inventory(module, defaults, dict)]
+    places = {
+        (str(each["cluster"]), str(each["location"])): each
+        for each in described
+        if {"cluster", "location"} <= each.keys()
+    }
+    module.report(read_status(module.params, parse_wanted, list(places.values())), changed=False)
+
+
+def remove_pools(module: Module, defaults: dict[str, Any]) -> None:
+    def parse(options: dict[str, Any]) -> Removal:
+        refuse_doubtful_place(options, CLOUD_OPTIONS)
+        heeded = {name: value for name, value in options.items() if name in HEEDED_OPTIONS}
+        return parse_removal(check_pool({**heeded, **module.params["answers"]}))
+
+    removals = parse_inventory(module, defaults, parse)
+    module.report(tear_down(connect(module.params), removals, module.check_mode) if removals else [])
+
+
+def apply_request(module: Module, defaults: dict[str, Any], wait: bool) -> None:
+    options = describe_request(module.params["answers"], defaults, parse_inventory(module, defaults, dict))
+    wanted = parse_pool(check_pool(options))
+    client = connect(module.params)
+    existing = list(Survey(client, wanted.cluster).pools.values())
+    refuse_other_pools(wanted.name, existing)
+    module.report(converge(Pools(client, wait), [wanted], module.check_mode), "pools", requests=list_requests(existing))
+
+
+if __name__ == "__main__":
+    main()
