@@ -1,5 +1,6 @@
 ---
-# A role leaves its tasks' results in the list _ROLE_results. If it fails, that is its result, and the others go on.
+# A role leaves its task's result, or a list of several, in _ROLE_results.
+# If it fails, that is its result, and the other roles go on.
 - name: Run one role's part
   tags: [always]
   block:
@@ -10,7 +11,7 @@
 
     - name: Keep its results
       ansible.builtin.set_fact:
-        _report_results: "{{ _report_results | combine({_report_kind: lookup('vars', '_' ~ _report_role ~ '_results')}) }}"
+        _report_results: "{{ _report_results | combine({_report_kind: query('vars', '_' ~ _report_role ~ '_results') | flatten}) }}"
   rescue:
     - name: Keep its failure
       ansible.builtin.set_fact:

@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Check mode, diff and idempotence, as the modules declare them."""
+"""Check mode, diff and idempotence, as the modules declare them, and what private modules share."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options: {}
+author: The flexstart.gcp maintainers (!UNKNOWN)
 attributes:
   check_mode:
     description: Predicts the real run without a write.
@@ -22,6 +23,7 @@ attributes:
 
     INFO = r"""
 options: {}
+author: The flexstart.gcp maintainers (!UNKNOWN)
 attributes:
   check_mode:
     description: Only reads, so check mode gives the same result.
@@ -33,4 +35,10 @@ attributes:
   idempotent:
     description: Never changes anything.
     support: full
+"""
+
+    PRIVATE = r"""
+options: {}
+author: The flexstart.gcp maintainers (!UNKNOWN)
+notes: B(Do not call this module.) It serves the collection's own roles and playbooks, and may go in any release.
 """

@@ -72,7 +72,6 @@ cache_timeout: 300
 
 import os
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from ansible.errors import AnsibleParserError
@@ -98,7 +97,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         try:
-            self._refuse_unknown(self._read_config_data(path))
+            # A misspelt filter would list more hosts than were meant.
+            refuse_unknown(f"an option of {self.NAME}", self._read_config_data(path), self.get_options())
             states = [parse_choice("states", state, STATES) for state in self._option("states")]
             workers = select_workers(self._workers(path, may_read_cache=cache), states, self.get_option("query"))
         except FlexstartError as error:
@@ -106,10 +106,6 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         self.inventory.add_group("tpu_vms")
         for worker in workers:
             self._add(worker)
-
-    def _refuse_unknown(self, config: Mapping[str, Any]) -> None:
-        """A misspelt filter would list more hosts than were meant."""
-        refuse_unknown(f"an option of {self.NAME}", config, self.get_options())
 
     def _option(self, name: str) -> Any:
         """Templated, so that a credential can come from a lookup."""

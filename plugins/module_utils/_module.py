@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NoReturn, TypeVar
 
@@ -111,8 +111,7 @@ class Module:
 
     def report(self, outcomes: Sequence[Outcome], key: str | None = None, **extra: Any) -> NoReturn:
         """End the task. Results go in a list named `key`, by default the list option's name."""
-        for warning in dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings):
-            self.ansible.warn(warning)
+        self.warn(warning for outcome in outcomes for warning in outcome.warnings)
         result = {"changed": any(outcome.actions for outcome in outcomes), **extra}
         result["_outcomes"] = [_for_reports(outcome) for outcome in outcomes]
         if name := key or self._list_option:
@@ -122,6 +121,10 @@ class Module:
         if errors := [outcome.error for outcome in outcomes if outcome.error]:
             self.ansible.fail_json(**{**errors[0].fields, **result, "msg": merge_errors(errors)})
         self.exit(**result)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in dict.fromkeys(warnings):
+            self.ansible.warn(warning)
 
     def exit(self, **result: Any) -> NoReturn:
         """End a task that has no outcomes, such as a read-only one."""

@@ -8,14 +8,8 @@ DOCUMENTATION = r"""
 module: _gke_tpu_inventory
 short_description: Private to the gke_tpu role
 version_added: 0.2.0
-description:
-  - The role's part of the status, drift, teardown and request playbooks.
-  - B(Do not call it.) It may change or go in any release.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
-extends_documentation_fragment:
-  - flexstart.gcp.cloud
-  - flexstart.gcp.attributes
+description: The role's part of the status, drift, teardown and request playbooks.
+extends_documentation_fragment: [flexstart.gcp.cloud, flexstart.gcp.attributes, flexstart.gcp.attributes.private]
 options:
   step: {description: The playbook's task., type: str, choices: [status, teardown, request], required: true}
   pools: {description: The inventory's pools., type: raw, required: true}
@@ -23,21 +17,15 @@ options:
   answers: {description: The request's options or the teardown's C(disrupt)., type: dict, default: {}}
 """
 
-EXAMPLES = r"""
-# None: only the gke_tpu role calls this module.
-"""
-
-RETURN = r"""
-pools: {description: The request's pools., returned: for O(step=request), type: list, elements: dict}
-requests: {description: The names of the cluster's requests., returned: for O(step=request), type: list, elements: str}
-"""
+EXAMPLES = "# None, as it is private."
+RETURN = "# Only its callers read the result."
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..module_utils._core.converge import converge
 from ..module_utils._core.values import parse_boolean, parse_each, parse_mapping, without_blanks
-from ..module_utils._gcp.client import connect
+from ..module_utils._gcp.client import Json, connect
 from ..module_utils._gke.pools import options as pool_spec
 from ..module_utils._gke.pools.ensure import Pools
 from ..module_utils._gke.pools.requested import describe_request, list_requests, refuse_other_pools
@@ -69,20 +57,18 @@ def main() -> None:
             apply_request(module, defaults, parse_boolean("gke_tpu_wait", wait))
 
 
-def parse_inventory(
-    module: Module, defaults: dict[str, Any], parse: Callable[[dict[str, Any]], _Parsed]
-) -> list[_Parsed]:
+def parse_inventory(module: Module, defaults: Json, parse: Callable[[Json], _Parsed]) -> list[_Parsed]:
     def parse_item(item: object) -> _Parsed:
         return parse({**defaults, **without_blanks(parse_mapping("a pool", item))})
 
     return parse_each("gke_tpu_pools", module.params["pools"], parse_item, MAX_ITEMS)
 
 
-def check_pool(options: dict[str, Any]) -> dict[str, Any]:
+def check_pool(options: Json) -> Json:
     return check_options(pool_spec.OPTIONS, options, pool_spec.REQUIRED)
 
 
-def report_status(module: Module, defaults: dict[str, Any]) -> None:
+def report_status(module: Module, defaults: Json) -> None:
     def parse_wanted() -> list[WantedPool]:
         wanted = parse_inventory(module, defaults, lambda options: parse_pool(check_pool(options)))
         check_together(wanted)
@@ -90,16 +76,13 @@ def report_status(module: Module, defaults: dict[str, Any]) -> None:
 
     # The default cluster counts even without pools, since requests go there.
     described = [defaults, *parse_inventory(module, defaults, dict)]
-    places = {
-        (str(each["cluster"]), str(each["location"])): each
-        for each in described
-        if {"cluster", "location"} <= each.keys()
-    }
+    placed = [each for each in described if "cluster" in each and "location" in each]
+    places = {(str(each["cluster"]), str(each["location"])): each for each in placed}
     module.report(read_status(module.params, parse_wanted, list(places.values())), changed=False)
 
 
-def remove_pools(module: Module, defaults: dict[str, Any]) -> None:
-    def parse(options: dict[str, Any]) -> Removal:
+def remove_pools(module: Module, defaults: Json) -> None:
+    def parse(options: Json) -> Removal:
         refuse_doubtful_place(options, CLOUD_OPTIONS)
         heeded = {name: value for name, value in options.items() if name in HEEDED_OPTIONS}
         return parse_removal(check_pool({**heeded, **module.params["answers"]}))
@@ -108,7 +91,7 @@ def remove_pools(module: Module, defaults: dict[str, Any]) -> None:
     module.report(tear_down(connect(module.params), removals, module.check_mode) if removals else [])
 
 
-def apply_request(module: Module, defaults: dict[str, Any], wait: bool) -> None:
+def apply_request(module: Module, defaults: Json, wait: bool) -> None:
     options = describe_request(module.params["answers"], defaults, parse_inventory(module, defaults, dict))
     wanted = parse_pool(check_pool(options))
     client = connect(module.params)

@@ -8,48 +8,18 @@ DOCUMENTATION = r"""
 module: _ray_tpu_node
 short_description: Private to the ray_tpu role
 version_added: 0.1.0
-description:
-  - Writes a host's Ray labels, installs Ray and runs it as a systemd unit.
-  - B(Do not call it.) It may change or go in any release. Use the C(flexstart.gcp.ray_tpu) role.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
-extends_documentation_fragment:
-  - flexstart.gcp.attributes
+description: Writes a host's Ray labels, installs Ray and runs it as a systemd unit.
+extends_documentation_fragment: [flexstart.gcp.attributes, flexstart.gcp.attributes.private]
 options:
-  variables:
-    description: The role's variables, without their prefix.
-    type: dict
-    required: true
-  secrets:
-    description: Those that may hold a secret, as JSON.
-    type: str
-    required: true
-  head_token:
-    description: The auth token that was read from the head.
-    type: str
-    default: ""
-  was_idle:
-    description: Whether its restart was found harmless earlier in this run, before a head was changed.
-    type: bool
-    default: false
-  facts:
-    description: What M(flexstart.gcp.tpu_facts) found.
-    type: dict
-    required: true
+  variables: {description: The role's variables without their prefix., type: dict, required: true}
+  secrets: {description: The variables that may hold a secret (as JSON)., type: str, required: true}
+  head_token: {description: The auth token that was read from the head., type: str, default: ""}
+  was_idle: {description: Whether it was idle before this run changed its head., type: bool, default: false}
+  facts: {description: What M(flexstart.gcp.tpu_facts) found., type: dict, required: true}
 """
 
-EXAMPLES = r"""
-# None: only the ray_tpu role calls this module.
-"""
-
-RETURN = r"""
-node: {description: The role's result., returned: success, type: dict}
-pending: {description: Whether there is anything to do or to wait for., returned: success, type: bool}
-goes_first: {description: Whether other hosts depend on this one's change., returned: success, type: bool}
-follows_head_token: {description: Whether this host should get its head's auth token., returned: success, type: bool}
-lacks_token: {description: Whether it cannot start without that., returned: success, type: bool}
-token_file: {description: Where the auth token is kept., returned: success, type: str}
-"""
+EXAMPLES = "# None, as it is private."
+RETURN = "# Only its callers read the result."
 
 from ..module_utils._core.converge import converge
 from ..module_utils._module import Module, Options

@@ -8,44 +8,18 @@ DOCUMENTATION = r"""
 module: _slurm_flex_controller
 short_description: Private to the slurm_flex role
 version_added: 0.1.0
-description:
-  - Checks the role's variables, and installs flex-start partitions on a Slurm controller.
-  - B(Do not call it.) It may change or go in any release. Use the C(flexstart.gcp.slurm_flex) role.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
-extends_documentation_fragment:
-  - flexstart.gcp.attributes
+description: Checks the variables with no host, inspects a Slurm controller, or installs the partitions on it.
+extends_documentation_fragment: [flexstart.gcp.attributes, flexstart.gcp.attributes.private]
 options:
-  step:
-    description: V(validate) contacts no host, V(inspect) only reads, and V(converge) makes the changes.
-    type: str
-    choices: [validate, inspect, converge]
-    required: true
-  variables:
-    description: The role's variables, without their prefix. The action plugin hands them on checked.
-    type: dict
-    required: true
-  placement:
-    description: The result of the cloud task, for V(converge).
-    type: dict
-  pip_args:
-    description: Further arguments of pip, which may hold a password.
-    type: raw
-  archive:
-    description: The flexstart program in base64. The action plugin sets it.
-    type: str
+  variables: {description: The role's variables without their prefix., type: dict, required: true}
+  step: {description: Which of the three., type: str, choices: [validate, inspect, converge], required: true}
+  placement: {description: The result of the cloud task., type: dict}
+  pip_args: {description: Further arguments of pip. They may hold a password., type: raw}
+  archive: {description: The flexstart program in base64. The action plugin sets it., type: str}
 """
 
-EXAMPLES = r"""
-# None: only the slurm_flex role calls this module.
-"""
-
-RETURN = r"""
-report:
-  description: The controller's part of C(slurm_flex_result).
-  returned: unless O(step=validate)
-  type: dict
-"""
+EXAMPLES = "# None, as it is private."
+RETURN = "# Only its callers read the result."
 
 import base64
 import shlex

@@ -11,8 +11,6 @@ version_added: 0.1.0
 description:
   - Reads the groups and resize requests that the C(flexstart) program made for Slurm jobs, in all zones of a project.
   - Gives the same rows as C(flexstart status --json), without needing the controller.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.cloud
   - flexstart.gcp.cloud.query

@@ -15,8 +15,6 @@ description:
   - At boot a VM runs O(startup_script), mounts O(mounts), fetches O(munge_secret) and joins O(slurm_conf_server), in
     that order, and stops at the first failure. The image needs bash and Python 3.9 or later.
   - The C(flexstart.gcp.slurm_flex) role makes its own templates. This module is for other uses.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.cloud
   - flexstart.gcp.attributes

@@ -12,8 +12,6 @@ description:
   - A workload policy gives a multi-host TPU 7x pool its topology, or keeps a group of VMs close together.
   - Policies cannot be edited, so a different setting means a replacement, which O(disrupt) must allow.
   - An option that is left out keeps its value on an existing policy.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.cloud
   - flexstart.gcp.attributes

@@ -10,8 +10,6 @@ short_description: List Compute Engine workload policies
 version_added: 0.1.0
 description:
   - Reads a region's workload policies, with the operations that are running on them.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.cloud
   - flexstart.gcp.cloud.query

@@ -14,8 +14,6 @@ description:
   - A mount is described in full, so an option that is left out is removed.
   - A mount that fails or hangs is undone. The previous line and the previous mount come back.
   - Where systemd runs, it starts the mounts, so they outlive the login.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.attributes
 requirements:

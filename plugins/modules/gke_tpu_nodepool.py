@@ -14,8 +14,6 @@ description:
   - An option that is left out keeps its value on an existing pool, and a replacement carries it over. A new slice
     takes it from the slices that exist. The defaults named below are those of a first pool.
   - A pool in C(ERROR) or C(RUNNING_WITH_ERROR) fails the task, after the other pools are done.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.cloud
   - flexstart.gcp.attributes
@@ -268,8 +266,7 @@ def main() -> None:
         wanted = module.wanted(parse_pool)
         check_together(wanted)
         if module.params["validate_only"]:
-            for warning in validate_pools(module.params, wanted):
-                module.ansible.warn(warning)
+            module.warn(validate_pools(module.params, wanted))
         if module.params["validate_only"] or not wanted:
             module.report([])
         module.report(converge(Pools(connect(module.params), module.params["wait"]), wanted, module.check_mode))

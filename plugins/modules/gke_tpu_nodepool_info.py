@@ -10,8 +10,6 @@ short_description: List the TPU node pools of a GKE cluster
 version_added: 0.1.0
 description:
   - Reads a cluster's TPU pools, whoever made them, with their node counts, conditions and running operations.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.cloud
   - flexstart.gcp.cloud.query

@@ -13,8 +13,6 @@ description:
     what they leave open. E(GCE_METADATA_HOST) names another metadata server.
   - A host without a TPU, or with a silent metadata server, gets no labels and does not fail.
   - Needs neither root nor any Python library.
-author:
-  - The flexstart.gcp maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - flexstart.gcp.attributes.info
 options:
@@ -81,8 +79,7 @@ def main() -> None:
     with Module({"timeout": {"type": "raw", "default": "1s"}}) as module:
         seconds = parse_timeout("timeout", module.params["timeout"])
         facts, warnings = host_facts(Sources(os.environ, lambda: read_attributes(METADATA_KEYS, os.environ, seconds)))
-        for warning in warnings:
-            module.ansible.warn(warning)
+        module.warn(warnings)
         module.exit(ansible_facts={"tpu": facts})
 
 

@@ -24,18 +24,16 @@ def _map_metadata(properties: Json, change: Callable[[str], str]) -> Json:
     return {**properties, "metadata": {entry["key"]: change(entry["value"]) for entry in entries}}
 
 
-def _show_properties(body: Json) -> Json:
-    """Metadata is long and may hold a user's secrets, so only its digest shows."""
-    return _map_metadata(
-        body.get("properties", {}), lambda text: f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    )
+def _digest(text: str) -> str:
+    """Metadata is long and may hold a user's secrets, so a diff shows only this."""
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 TEMPLATE = Resource(
     kind="template",
     title="instance template",
     collection=Collection("compute", "regionInstanceTemplates", scope="region"),
-    show_body=_show_properties,
+    show_body=lambda body: _map_metadata(body.get("properties", {}), _digest),
 )
 
 

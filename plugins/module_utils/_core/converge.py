@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
@@ -127,7 +127,5 @@ def list_actions(steps: Iterable[Step]) -> list[str]:
     return list(dict.fromkeys(latest_first))[::-1]
 
 
-def make_diff(
-    title: str, before: Mapping[str, Any] | str | None, after: Mapping[str, Any] | str | None
-) -> dict[str, Any]:
+def make_diff(title: str, before: object, after: object) -> dict[str, Any]:
     return {"before_header": title, "after_header": title, "before": before or "", "after": after or ""}

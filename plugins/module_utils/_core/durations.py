@@ -69,13 +69,10 @@ class Deadline:
 
     def __init__(self, seconds: float) -> None:
         self.seconds = min(seconds, 10**9)  # Python cannot wait for much longer.
-        self._start = time.monotonic()
-
-    def elapsed(self) -> float:
-        return time.monotonic() - self._start
+        self._end = time.monotonic() + self.seconds
 
     def remaining(self) -> float:
-        return max(0.0, self.seconds - self.elapsed())
+        return max(0.0, self._end - time.monotonic())
 
     def expired(self) -> bool:
         return self.remaining() <= 0

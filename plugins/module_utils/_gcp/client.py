@@ -16,8 +16,7 @@ from .._core.durations import Deadline, format_duration
 from .._core.errors import DeadlineExceeded, InputError
 from .credentials import TokenSource
 from .discovery import HttpRequest, build_request
-from .errors import ApiError, refusal
-from .libraries import required_libraries
+from .errors import ApiError, refusal, required_libraries
 from .settings import CloudSettings, resolve_settings
 
 Json = dict[str, Any]

@@ -20,7 +20,7 @@ from urllib.parse import quote
 
 from .._core.errors import FlexstartError, InputError
 from .._core.words import suggest
-from .libraries import required_libraries
+from .errors import required_libraries
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from .._core.errors import FlexstartError
 
+_PACKAGES = "google-api-python-client google-auth jmespath requests"
 _BUSY_REASONS = {
     "CLUSTER_ALREADY_HAS_OPERATION",
     "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED",
@@ -74,3 +78,15 @@ def refusal(action: str, status: int, body: Any, retry_after: str = "") -> ApiEr
     reasons = [entry.get("reason") for entry in (*error.get("details", ()), *error.get("errors", ()))]
     named = [reason for reason in (*reasons, error.get("status")) if reason]
     return ApiError(action, status, error.get("message", ""), named, delay)
+
+
+@contextmanager
+def required_libraries() -> Iterator[None]:
+    """Third-party libraries are imported on first use, so that a missing one gives the install command."""
+    try:
+        yield
+    except ImportError as error:
+        raise FlexstartError(
+            f"The Python at {sys.executable} lacks a library ({error}). Install it with: "
+            f"{shlex.quote(sys.executable)} -m pip install {_PACKAGES}"
+        ) from error

@@ -7,7 +7,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._core.errors import InputError
-from .libraries import required_libraries
+from .errors import required_libraries
 
 
 def run_query(expression: str, data: Any) -> Any:

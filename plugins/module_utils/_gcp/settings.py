@@ -70,9 +70,9 @@ def parse_task_timeout(value: object) -> int:
 
 
 def _text(value: object) -> str | None:
-    if value is None:
-        return None
-    return (json.dumps(dict(value)) if isinstance(value, Mapping) and value else str(value or "").strip()) or None
+    """A key may come as a dictionary."""
+    text = json.dumps(dict(value)) if isinstance(value, Mapping) and value else str(value or "")
+    return text.strip() or None
 
 
 def _choose_credential(options: Mapping[str, Any], environ: Mapping[str, str]) -> tuple[str, dict[str, str]]:

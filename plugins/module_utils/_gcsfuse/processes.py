@@ -8,11 +8,11 @@ import os
 import pwd
 import re
 import signal
-import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .._core.durations import Deadline
 from .fstab import unescape
 
 
@@ -55,9 +55,7 @@ def end(daemons: Iterable[Daemon]) -> None:
     for daemon in doomed:
         with suppress(ProcessLookupError):
             os.kill(daemon.pid, signal.SIGKILL)
-    give_up = time.monotonic() + 2
-    while time.monotonic() < give_up and any(_read(f"/proc/{daemon.pid}/cmdline") for daemon in doomed):
-        time.sleep(0.02)
+    Deadline(2).wait_until(lambda: not any(_read(f"/proc/{daemon.pid}/cmdline") for daemon in doomed), 0.02)
 
 
 def find_holders(devices: Mapping[str, str]) -> dict[str, list[Holder]]:

@@ -10,21 +10,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._core import values
 from .._core.disrupt import parse_disrupt
 from .._core.durations import parse_bounded_duration
 from .._core.errors import InputError
 from .._core.names import content_hash
-from .._core.values import (
-    bad_value,
-    parse_boolean,
-    parse_choice,
-    parse_each,
-    parse_keys,
-    parse_mapping,
-    refuse_duplicates,
-    refuse_missing,
-    split_list,
-)
 from .flags import FLAG_KINDS, PROFILES
 from .fstab import SYSTEM_FSTAB, format_line
 from .mounter import unit_name
@@ -78,7 +68,7 @@ def parse_mounts(items: object, defaults: object = None) -> list[Mount]:
     def parse(item: object) -> Mount:
         return parse_mount(with_defaults(item, shared), shared.get("options"))
 
-    mounts = parse_each("mounts", items, parse, MAX_MOUNTS)
+    mounts = values.parse_each("mounts", items, parse, MAX_MOUNTS)
     refuse_overlaps(mounts)
     return mounts
 
@@ -86,23 +76,22 @@ def parse_mounts(items: object, defaults: object = None) -> list[Mount]:
 def parse_mount(item: Mapping[str, Any], shared_options: object = None) -> Mount:
     """`shared_options` lie under the item's own, name by name."""
     given = {**DEFAULTS, **_parse_keys("a mount", item)}
-    refuse_missing(given, ["path"])
+    values.refuse_missing(given, ["path"])
     path = _parse_mount_point(given["path"])
-    state = parse_choice("state", given["state"], STATES)
+    state = values.parse_choice("state", given["state"], STATES)
     timeout = parse_bounded_duration("timeout", given["timeout"], 1, 86400)
     notes: list[str] = []
     bucket, options = "", {}
     if state in ("mounted", "present"):
-        refuse_missing(given, ["bucket"])
+        values.refuse_missing(given, ["bucket"])
         bucket, prefix = _parse_bucket(given["bucket"])
         written = overlay(parse_options(shared_options, notes), parse_options(given["options"], notes))
         options = _all_options(given, written, bucket, prefix, path)
         format_line(bucket, path, expand_profile(options))
     disrupt = parse_disrupt("disrupt", given["disrupt"])
-    backup = parse_boolean("backup", given["backup"])
-    return Mount(
-        path, bucket, options, state, disrupt, str(given["fstab"]), backup, timeout, tuple(dict.fromkeys(notes))
-    )
+    backup = values.parse_boolean("backup", given["backup"])
+    distinct_notes = tuple(dict.fromkeys(notes))
+    return Mount(path, bucket, options, state, disrupt, str(given["fstab"]), backup, timeout, distinct_notes)
 
 
 def with_defaults(item: object, defaults: object) -> dict[str, Any]:
@@ -119,7 +108,7 @@ def refuse_long_list(items: object) -> None:
 
 
 def refuse_overlaps(mounts: Sequence[Mount]) -> None:
-    refuse_duplicates("mount at", (mount.path for mount in mounts))
+    values.refuse_duplicates("mount at", (mount.path for mount in mounts))
     kept = [mount for mount in mounts if mount.wants_line]
     folders = tuple(f"{mount.path}/" for mount in kept)
     for mount in kept:
@@ -146,16 +135,16 @@ def unknown_flag(mount: Mount, name: str, judge: str) -> InputError:
 
 
 def _parse_keys(what: str, item: object) -> dict[str, Any]:
-    for name in parse_mapping(what, item).keys() - DEFAULTS.keys():
+    for name in values.parse_mapping(what, item).keys() - DEFAULTS.keys():
         if name.replace("-", "_") in FLAG_KINDS and name != "cache-dir":
             raise InputError(f"{name} is not a key of {what}. It belongs under options.")
-    return parse_keys(what, item, DEFAULTS)
+    return values.parse_keys(what, item, DEFAULTS)
 
 
 def _parse_absolute(name: str, value: object) -> str:
     text = str(value).strip()
     if not text.startswith("/") or ".." in text.split("/") or not text.isprintable():
-        raise bad_value(name, text, "an absolute path with no '..' and no invisible character")
+        raise values.bad_value(name, text, "an absolute path with no '..' and no invisible character")
     return os.path.normpath("/" + text.lstrip("/"))
 
 
@@ -181,7 +170,7 @@ def _parse_bucket(value: object) -> tuple[str, str]:
             "A name has 3 to 63 lower-case letters, digits, hyphens, underscores and dots, "
             "begins and ends with a letter or digit, and is no IP address."
         )
-        raise bad_value("bucket", value, "NAME or gs://NAME/PREFIX", rule)
+        raise values.bad_value("bucket", value, "NAME or gs://NAME/PREFIX", rule)
     return name, checked_text("the bucket's prefix", prefix).strip("/")
 
 
@@ -194,7 +183,7 @@ def _all_options(given: Mapping[str, Any], written: Options, bucket: str, prefix
         "cache_dir": ("cache_dir", given["cache_dir"]),
         "ro": ("read_only", None if given["read_only"] is None else parse_switch("read_only", given["read_only"])),
         # True is the default, which `options` may override.
-        "allow_other": ("allow_other", None if parse_boolean("allow_other", given["allow_other"]) else OFF),
+        "allow_other": ("allow_other", None if values.parse_boolean("allow_other", given["allow_other"]) else OFF),
     }
     for name, (key, value) in keys.items():
         if value is not None and written.setdefault(name, _normal(name, value)) != _normal(name, value):
@@ -213,13 +202,11 @@ def _all_options(given: Mapping[str, Any], written: Options, bucket: str, prefix
 
 def _normal(name: str, value: str) -> str:
     if name == "profile":
-        return parse_choice("profile", value, PROFILES)
+        return values.parse_choice("profile", value, PROFILES)
     if name == "cache_dir":
         folder = _parse_absolute(name, checked_text(name, value))
         if re.search(r"[ '\\%]", folder):
-            raise InputError(
-                f"cache_dir is {folder!r}, but systemd cannot wait for a path with a space, quote, \\ or %."
-            )
+            raise InputError(f"{name}: systemd cannot wait for {folder!r}, which holds a space, quote, \\ or %.")
         return folder
     return value.strip("/") if name == "only_dir" else value
 
@@ -231,8 +218,10 @@ def _own_cache(cache_dir: str, path: str, bucket: str, prefix: str) -> str:
 
 
 def _parse_units(value: object) -> list[str]:
-    units = [str(unit) for unit in split_list(value)]
+    units = [str(unit) for unit in values.split_list(value)]
     for unit in units:
         if not _UNIT.fullmatch(checked_text("requires", unit)):
-            raise bad_value("requires", unit, "a unit's name", "Give full unit names, such as local-ssd.service.")
+            raise values.bad_value(
+                "requires", unit, "a unit's name", "Give full unit names, such as local-ssd.service."
+            )
     return units

@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """Packs part of module_utils as a program for a machine that Ansible does not run on."""
 
 from __future__ import annotations

@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """Running a program on a managed host."""
 
 from __future__ import annotations

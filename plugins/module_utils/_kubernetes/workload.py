@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.errors import InputError
-from .._core.values import refuse_unknown
+from .._core.values import bad_value, refuse_unknown
 
 Manifest = dict[str, Any]
 Pool = Mapping[str, Any]
@@ -145,10 +145,8 @@ def _check_destination(namespace: str | None, queue: str | None) -> None:
 
 def _check_name(option: str, value: object, longest: int, first: str = "a-z") -> None:
     if not isinstance(value, str) or len(value) > longest or not re.fullmatch(f"[{first}]([-a-z0-9]*[a-z0-9])?", value):
-        raise InputError(
-            f"{option} {value!r} is not a usable Kubernetes name here. Use at most {longest} lower-case letters, "
-            "digits and inner hyphens, starting with a letter."
-        )
+        fix = f"Use at most {longest} lower-case letters, digits and inner hyphens, starting with a letter."
+        raise bad_value(option, value, "a usable Kubernetes name here", fix)
 
 
 def _command(command: str | Sequence[str] | None) -> list[str]:

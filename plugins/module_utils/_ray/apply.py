@@ -24,10 +24,6 @@ from .settings import RaySettings
 _POLL_SECONDS = 0.5
 
 
-def _refuse_without_token(plan: RayPlan) -> None:
-    raise InputError(f"The auth token of the Ray head could not be read. {ray_token.HOW_TO_GET_ONE}")
-
-
 def _stop(plan: RayPlan) -> None:
     if plan.found.running and plan.found.standing.disowned:
         with contextlib.suppress(FlexstartError):  # It may just have ended.
@@ -57,7 +53,7 @@ def _launch(plan: RayPlan) -> None:
 def _remove(plan: RayPlan) -> None:
     _write_files(plan)
     if plan.found.software:
-        ray_install.uninstall()
+        shutil.rmtree(ray_install.VENV)
     with contextlib.suppress(OSError):  # The site may keep files of its own there.
         os.rmdir(plan.node.settings.config_dir)
 
@@ -73,6 +69,8 @@ def _check_head(plan: RayPlan) -> None:
             "here. ray_tpu_head_address must be an internal address of the head, and the head must be running or in "
             "this play. Check the firewall too."
         )
+    if node.token == "":
+        raise InputError(f"The auth token of the Ray head could not be read. {ray_token.HOW_TO_GET_ONE}")
 
 
 def _wait(settings: RaySettings, is_done: Callable[[], bool]) -> bool:
@@ -109,7 +107,6 @@ def _journal() -> str:
 
 STEPS: Mapping[str, Callable[[RayPlan], object]] = {
     "check_head": _check_head,
-    "refuse_without_token": _refuse_without_token,
     "add_user": lambda plan: ray_install.add_user(plan.node.path(TOKEN)),
     "rehearse": lambda plan: ray_install.rehearse(plan.node.settings),
     "stop": _stop,

@@ -95,10 +95,6 @@ def is_installed() -> bool:
     return os.path.exists(f"{VENV}/{venv.STAMP}")
 
 
-def uninstall() -> None:
-    shutil.rmtree(VENV)
-
-
 def user_exists(name: str) -> bool:
     try:
         pwd.getpwnam(name)

@@ -114,10 +114,8 @@ def _plan_set_up(plan: RayPlan, restart: Permit | None) -> None:
     is_started = node.settings.state == "started"
     launches = bool(restart) or (is_started and not found.running)
     plan.leaves_ray_stale = bool(not is_started and not restart and found.raylet and found.files)
-    if is_started and launches:
+    if (is_started and launches) or node.token == "":
         plan.add("check_head")
-    if node.token == "":
-        plan.add("refuse_without_token")
     if found.user_missing:
         plan.add("add_user", "add_user")
     if restart and found.software:

@@ -12,23 +12,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from .._core import values
 from .._core.disrupt import parse_disrupt
 from .._core.durations import parse_duration
 from .._core.errors import InputError
 from .._core.labels import parse_kubernetes_label
-from .._core.values import (
-    Parser,
-    as_list,
-    bad_value,
-    parse_arguments,
-    parse_boolean,
-    parse_choice,
-    parse_integer,
-    parse_mapping,
-    parse_matching,
-    parse_text,
-    without_blanks,
-)
 from .._tpu.host_facts import WORKER_ID
 
 STATES = ("present", "started", "stopped", "absent")
@@ -79,16 +67,16 @@ class RaySettings:
 
 def parse_settings(variables: Mapping[str, Any], secrets: str) -> RaySettings:
     """`variables` lack their prefix. `secrets` is JSON text, so that no_log masks it whole and not value by value."""
-    given = without_blanks({**variables, **json.loads(secrets)})
+    given = values.without_blanks({**variables, **json.loads(secrets)})
 
-    def parse(name: str, parser: Parser, default: object = None) -> Any:
+    def parse(name: str, parser: values.Parser, default: object = None) -> Any:
         return parser(f"ray_tpu_{name}", given.get(name, default))
 
     def parse_like(name: str, pattern: str, expected: str) -> str:
-        return parse_matching(f"ray_tpu_{name}", given.get(name), pattern, expected)
+        return values.parse_matching(f"ray_tpu_{name}", given.get(name), pattern, expected)
 
     head_address = parse("head_address", _parse_address)
-    state = parse("state", partial(parse_choice, choices=STATES), "started" if head_address else "present")
+    state = parse("state", partial(values.parse_choice, choices=STATES), "started" if head_address else "present")
     if state == "started" and head_address is None:
         raise InputError("ray_tpu_state: started needs ray_tpu_head_address, the head's IP address or host name.")
     version = parse_like("version", r"[0-9]+\.[0-9]+\.[0-9]+[.a-z0-9]*", 'a full release such as "2.61.0"')
@@ -100,16 +88,18 @@ def parse_settings(variables: Mapping[str, Any], secrets: str) -> RaySettings:
         labels=parse("labels", parse_labels),
         resources={name: _parse_amount(name, amount) for name, amount in parse("resources", _parse_entries).items()},
         config_dir=parse_like("config_dir", r"/[^\0-\x1f]+", "an absolute path").rstrip("/"),
-        install=parse("install", parse_boolean, state == "started"),
+        install=parse("install", values.parse_boolean, state == "started"),
         version=version,
-        packages=[parse_text("ray_tpu_packages", package) for package in as_list(given.get("packages") or [])],
+        packages=[
+            values.parse_text("ray_tpu_packages", package) for package in values.as_list(given.get("packages") or [])
+        ],
         python=parse_like("python", r"/[^\0-\x1f]+|[\w.-]+", "an absolute path or a program's name"),
         user=parse_like("user", r"\w[\w.@-]*", "a user name"),
         start_args=parse("start_args", _parse_ray_args),
         head_args=parse("head_args", _parse_ray_args),
         timeout=parse("timeout", parse_duration),
         auth_token=_parse_token(str(given.get("auth_token", "")).strip()),
-        pip_args=parse("pip_args", parse_arguments),
+        pip_args=parse("pip_args", values.parse_arguments),
         environment={name: _parse_variable(name, text) for name, text in parse("environment", _parse_entries).items()},
     )
 
@@ -120,34 +110,34 @@ def parse_labels(source: str, labels: object) -> dict[str, str]:
     if "ray.io/node-id" in parsed:
         raise InputError(f"{source}: Ray sets ray.io/node-id itself. Leave it out.")
     if WORKER_ID in parsed:
-        parsed[WORKER_ID] = str(parse_integer(f"{source}.{WORKER_ID}", parsed[WORKER_ID], 0, _MAX_WORKER_ID))
+        parsed[WORKER_ID] = str(values.parse_integer(f"{source}.{WORKER_ID}", parsed[WORKER_ID], 0, _MAX_WORKER_ID))
     return parsed
 
 
 def _parse_entries(option: str, value: object) -> dict[str, Any]:
     """Null takes an entry out. An empty text is a value."""
-    return {key: item for key, item in parse_mapping(option, value).items() if item is not None}
+    return {key: item for key, item in values.parse_mapping(option, value).items() if item is not None}
 
 
 def _parse_ray_args(option: str, value: object) -> list[str]:
-    words = parse_arguments(option, value)
+    words = values.parse_arguments(option, value)
     for word in words:
         flag = word.partition("=")[0]
         if re.search(r"[\0-\x1f]", word) or (flag.startswith("--") and " " in flag):
-            raise bad_value(option, word, "one argument on one line", "Write it like --num-cpus=8.")
+            raise values.bad_value(option, word, "one argument on one line", "Write it like --num-cpus=8.")
         if flag in _OWN_FLAGS:
             raise InputError(f"{option}: the role sets {flag} itself. Use {_OWN_FLAGS[flag]} instead.")
     return words
 
 
 def _parse_address(option: str, value: object) -> Address | None:
-    text = parse_text(option, value)
+    text = values.parse_text(option, value)
     if not text:
         return None
     match = re.fullmatch(r"(?:([a-zA-Z0-9][\w.-]*)|\[([0-9a-fA-F:]+)\])(?::([0-9]{1,5}))?", text)
     if not match or not 0 < int(match[3] or _DEFAULT_PORT) < 65536 or match[1] in ("auto", "0.0.0.0"):
         fix = "Give the head's own address, with no ray:// or http://."
-        raise bad_value(option, text, "HOST or HOST:PORT, such as 10.0.0.2:6379", fix)
+        raise values.bad_value(option, text, "HOST or HOST:PORT, such as 10.0.0.2:6379", fix)
     return Address(match[1] or match[2], int(match[3] or _DEFAULT_PORT))
 
 
@@ -177,16 +167,16 @@ def _parse_amount(name: str, value: object) -> float:
     except ValueError:
         amount = math.nan
     if not 0 <= amount < math.inf:
-        raise bad_value(f"ray_tpu_resources.{name}", value, "a number from 0")
+        raise values.bad_value(f"ray_tpu_resources.{name}", value, "a number from 0")
     return int(amount) if amount.is_integer() else amount
 
 
 def _parse_variable(name: str, value: object) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)):
-        raise bad_value("ray_tpu_environment", name, "a variable's name", "Use letters, digits and '_'.")
+        raise values.bad_value("ray_tpu_environment", name, "a variable's name", "Use letters, digits and '_'.")
     if not isinstance(value, (str, int)):  # The message leaves the value out, as it may hold a secret.
         raise InputError(f"ray_tpu_environment: the value of {name} is not text. Put it in quotes.")
-    text = value if isinstance(value, str) else parse_text(name, value)
+    text = value if isinstance(value, str) else values.parse_text(name, value)
     if re.search(r"[\0-\x08\x0a-\x1f]", text):
         raise InputError(f"ray_tpu_environment: the value of {name} must be one line. Try the trim filter.")
     return text

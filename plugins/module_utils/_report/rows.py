@@ -17,20 +17,7 @@ Json = Mapping[str, Any]
 READ, LIST, REMOVE = "read", "list", "remove"
 WOULD_GO, IN_USE, REMOVED, STAYS, FAILED = "would go", "in use", "removed", "stays", "failed"
 
-_ORDER = (
-    "host",
-    "pool",
-    "slice",
-    "slurm",
-    "partition",
-    "job",
-    "request",
-    "group",
-    "template",
-    "policy",
-    "ray",
-    "mount",
-)
+_ORDER = ("pool", "slice", "slurm", "partition", "job", "request", "group", "template", "policy", "ray", "mount")
 _PLACES_NAMED = 3
 
 
@@ -81,7 +68,7 @@ def _judge_fate(outcome: Json, step: str) -> tuple[str | None, str]:
 
 def sort_rows(rows: Iterable[Row]) -> list[Row]:
     """Without repeats, as a primary controller and its backup see the same cloud. Unlisted kinds come last."""
-    return sorted(dict.fromkeys(rows), key=lambda row: (*_ORDER, row.kind).index(row.kind))
+    return sorted(dict.fromkeys(rows), key=lambda row: ("host", *_ORDER, row.kind).index(row.kind))
 
 
 def format_rows(rows: Sequence[Row]) -> list[str]:

@@ -14,6 +14,7 @@ from .._core.values import is_blank, parse_boolean, parse_choice
 from .rows import FAILED, IN_USE, READ, REMOVE, WOULD_GO, Row, format_rows, name_rows, sort_rows
 
 FORMAT = 1
+_SEE_TABLE = "The table above says why"
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,10 @@ def make_report(rows: Sequence[Row], step: str, answers: Answers, check_mode: bo
         return Report(rows, _find_drift(rows), None if rows else "The inventory describes nothing here.")
     if step == REMOVE:
         failed = _name_those(rows, FAILED, UNKNOWN)
-        return Report(
-            rows, f"Not removed: {failed}. The table above says why. Run again to carry on." if failed else None
-        )
+        return Report(rows, f"Not removed: {failed}. {_SEE_TABLE}. Run again to carry on." if failed else None)
     if unread := _name_those(rows, UNKNOWN):
-        return Report(
-            rows,
-            f"Nothing was removed, because this could not be read: {unread}. The table above says why. "
-            "To go on without a host, add --limit 'all:localhost:!HOST'.",
-        )
+        way_on = "To go on without a host, add --limit 'all:localhost:!HOST'."
+        return Report(rows, f"Nothing was removed, because this could not be read: {unread}. {_SEE_TABLE}. {way_on}")
     if not _name_those(rows, WOULD_GO, IN_USE):
         return Report(rows, note="Nothing to remove.")
     if check_mode or answers.confirm is False:
@@ -80,7 +76,7 @@ def _find_drift(rows: Sequence[Row]) -> str | None:
     problems = [
         f"{heading}: {names}." for state, heading in headings.items() if (names := _name_those(described, state))
     ]
-    return " ".join([*problems, "The table above says why; site.yml applies the inventory."]) if problems else None
+    return " ".join([*problems, f"{_SEE_TABLE}; site.yml applies the inventory."]) if problems else None
 
 
 def _name_those(rows: Sequence[Row], *states: str) -> str:

@@ -15,7 +15,6 @@ from .._core.errors import FlexstartError
 FORMAT = 1
 DEFAULT_CONFIG = "/etc/flexstart/config.json"
 
-# Compute Engine's bounds for a flex-start VM's life, in seconds.
 # Slurm starts a batch job up to 30 s after its nodes join, and gives it time to exit at its limit.
 START_AND_EXIT = 120
 
@@ -70,7 +69,7 @@ class Partition:
 
     @property
     def longest_job(self) -> int:
-        """The longest time limit that a VM is sure to outlive."""
+        """The longest time limit with which a job still ends before its VMs expire."""
         return (self.max_run_duration or MAX_RUN_DURATION) - self.boot_margin - START_AND_EXIT
 
     def run_duration(self, time_limit: int) -> int:

@@ -18,12 +18,12 @@
 - name: Tell of the pools
   tags: [gke_tpu]
   vars:
-    _gke_tpu_present: "{{ _gke_tpu_done.pools | selectattr('state', 'eq', 'present') | list }}"
+    _gke_tpu_present: "{{ _gke_tpu_results.pools | selectattr('state', 'eq', 'present') | list }}"
   block:
     - name: Hand the pools to AWX
       ansible.builtin.set_stats:
         data:
-          flexstart_request: {format: 1, pools: "{{ _gke_tpu_done.pools }}"}
+          flexstart_request: {format: 1, pools: "{{ _gke_tpu_results.pools }}"}
         aggregate: false
 
     # A misspelt name must not pass for a release, while the real slices are still billed.
@@ -31,8 +31,8 @@
       ansible.builtin.debug:
         msg: >-
           Nothing was left to release under the name {{ request_name | trim }}.
-          The cluster's requests are: {{ _gke_tpu_done.requests | join(', ') or 'none' }}.
-      when: _gke_tpu_done is not changed and _gke_tpu_present == []
+          The cluster's requests are: {{ _gke_tpu_results.requests | join(', ') or 'none' }}.
+      when: _gke_tpu_results is not changed and _gke_tpu_present == []
 
     - name: Show what a pod needs for each pool
       ansible.builtin.debug:

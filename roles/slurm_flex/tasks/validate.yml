@@ -5,11 +5,6 @@
     step: validate
     variables: "{{ _slurm_flex_variables }}"
     pip_args: "{{ slurm_flex_pip_args }}"
-  tags: [slurm_flex]
-
-- name: Check gcp_auth
-  ansible.builtin.assert:
-    that: _slurm_flex_cloud_options is mapping  # Working it out refuses a wrong one.
-    quiet: true
-  when: _slurm_flex_is_used | bool and gcp_auth is defined
+  # Always true, but working the options out refuses a wrong gcp_auth.
+  when: not _slurm_flex_is_used | bool or _slurm_flex_cloud_options is mapping
   tags: [slurm_flex]

@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """What a flex-start VM runs when it boots. Standard library only.
 
 slurmd starts last, so that no job lands on a node whose script or mounts failed.

@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """The machine keys of a partition or a template, and the instance properties that they stand for."""
 
 from __future__ import annotations
@@ -9,19 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._core import values
 from ..._core.durations import MAX_RUN_DURATION, parse_run_duration
 from ..._core.errors import InputError, located
 from ..._core.labels import parse_cloud_labels
 from ..._core.names import parse_link, parse_name, parse_names, parse_service_account
-from ..._core.values import (
-    as_list,
-    parse_choice,
-    parse_disk_size,
-    parse_keys,
-    parse_mapping,
-    refuse_missing,
-    split_list,
-)
 from ..._gcsfuse.node import validate as validate_mounts
 from .machines import BOOT_DISK_TYPE, MACHINES, Family
 from .startup import startup_script
@@ -73,7 +64,7 @@ class Vm:
 
 def parse_vm(keys: Mapping[str, Any], region: str, mount_defaults: object, *, require_unit: bool) -> Vm:
     """`keys` has no null or blank values."""
-    refuse_missing(keys, ["machine_type", "image"])
+    values.refuse_missing(keys, ["machine_type", "image"])
     machine_type = parse_machine_type(keys["machine_type"])
     family = MACHINES[machine_type].family if machine_type in MACHINES else None
     disk_type = parse_name("disk_type", keys["disk_type"]) if "disk_type" in keys else None
@@ -82,12 +73,12 @@ def parse_vm(keys: Mapping[str, Any], region: str, mount_defaults: object, *, re
     size, duration = keys.get("disk_size_gb"), keys.get("max_run_duration")
     first_nic = Nic(_parse_subnetwork("subnetwork", keys["subnetwork"], region) if "subnetwork" in keys else None)
     with located("additional_networks"):
-        more_nics = _parse_additional_nics(split_list(keys.get("additional_networks")), region, family)
+        more_nics = _parse_additional_nics(values.split_list(keys.get("additional_networks")), region, family)
     vm = Vm(
         machine_type=machine_type,
         region=region,
         image=_parse_image(keys["image"]),
-        disk_size_gb=None if size is None else parse_disk_size("disk_size_gb", size),
+        disk_size_gb=None if size is None else values.parse_disk_size("disk_size_gb", size),
         disk_type=BOOT_DISK_TYPE if family else disk_type,
         nics=(first_nic, *more_nics),
         service_account=parse_service_account("node_service_account", keys.get("node_service_account", "default")),
@@ -95,8 +86,8 @@ def parse_vm(keys: Mapping[str, Any], region: str, mount_defaults: object, *, re
         labels=parse_cloud_labels("labels", keys.get("labels")),
         max_run_duration=None if duration is None else parse_run_duration("max_run_duration", duration, require_unit),
         startup_script=_parse_script(keys.get("startup_script", "")),
-        mounts=as_list(keys.get("mounts")),
-        mount_defaults=parse_mapping("mount_defaults", mount_defaults) if keys.get("mounts") else {},
+        mounts=values.as_list(keys.get("mounts")),
+        mount_defaults=values.parse_mapping("mount_defaults", mount_defaults) if keys.get("mounts") else {},
     )
     subnetworks = [nic.subnetwork for nic in vm.nics]
     if repeated := sorted({name for name in subnetworks if name and subnetworks.count(name) > 1}):
@@ -110,7 +101,7 @@ def parse_machine_type(value: object) -> str:
     """Any type outside the families that we know may be right. Within them, the table is complete."""
     name = str(value).strip().lower()
     if name.startswith(("a4-", "a3-ultra", "h4d-")) or "-" not in name:
-        return parse_choice("machine_type", value, MACHINES)
+        return values.parse_choice("machine_type", value, MACHINES)
     return parse_name("machine_type", name)
 
 
@@ -129,13 +120,13 @@ def _parse_additional_nics(items: Sequence[Any], region: str, family: Family | N
     nics = []
     for index, item in enumerate(items):
         item = item if isinstance(item, Mapping) else {"subnetwork": item}
-        keys = parse_keys("a network", item, ("subnetwork", "network", "nic_type"))
+        keys = values.parse_keys("a network", item, ("subnetwork", "network", "nic_type"))
         if "subnetwork" not in keys:
             raise InputError("each item needs a subnetwork.")
         usual_type = "GVNIC"
         if family and len(items) >= family.rdma_nics >= len(items) - index:
             usual_type = family.rdma_nic_type
-        nic_type = parse_choice("nic_type", keys.get("nic_type", usual_type), NIC_TYPES)
+        nic_type = values.parse_choice("nic_type", keys.get("nic_type", usual_type), NIC_TYPES)
         network = None
         if keys.get("network"):
             network = parse_link("network", keys["network"], "global/networks", "a network's name or path")

@@ -19,7 +19,7 @@ from .plan import PoolPlan, Write
 from .resource import is_broken, policy_of, problems_of, read_settings
 from .settings import PoolSettings
 from .survey import instance_groups
-from .target import find_drift, overlay
+from .targets import find_drift, overlay
 
 # The steps that write nothing.
 _SETTLE = Step("wait out what another run left going")

@@ -24,7 +24,7 @@ from .resource import is_broken, read_settings
 from .results import describe_pool, show_settings
 from .settings import PoolSettings
 from .survey import Survey
-from .target import find_drift
+from .targets import find_drift
 from .wanted import ClusterId, WantedPool
 
 _VALIDATION_SECONDS = 30
@@ -60,19 +60,7 @@ class Pools:
         plans = [plan for plans in try_each(plan_cluster, found) for plan in plans]
         position = {id(pool): index for index, pool in enumerate(wanted)}
         plans.sort(key=lambda plan: position[id(plan.wanted)])
-        self._writers = {id(plan): PoolWriter(self._client, plan, self._wait) for plan in plans}
-        return [
-            Change(
-                "pool",
-                plan.name,
-                plan.wanted.cluster.name,
-                plan,
-                list_steps(plan, self._wait),
-                plan.warnings,
-                plan.blocker,
-            )
-            for plan in plans
-        ]
+        return [self._make_change(plan) for plan in plans]
 
     def require_idle(self, change: Change[PoolPlan], step: Step) -> None:
         self._writers[id(change.plan)].require_idle(step.does)
@@ -111,6 +99,11 @@ class Pools:
         if is_written:
             after = now if outcome.error else plan.after
         outcome.diffs = [_make_pool_diff(plan, after, "create_policy" in outcome.actions)]
+
+    def _make_change(self, plan: PoolPlan) -> Change[PoolPlan]:
+        self._writers[id(plan)] = PoolWriter(self._client, plan, self._wait)
+        steps = list_steps(plan, self._wait)
+        return Change("pool", plan.name, plan.wanted.cluster.name, plan, steps, plan.warnings, plan.blocker)
 
     def _create_policy_once(self, policy: Item, pool_name: str) -> None:
         """All slices of a topology share one policy. The first to get here makes it, and the others wait."""

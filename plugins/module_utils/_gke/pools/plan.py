@@ -17,19 +17,11 @@ from ..._core.words import join_parts
 from ..._gcp.client import Json
 from ..._gcp.tables import Item
 from ..._tpu.shapes import Shape, is_tpu_machine
+from . import targets
 from .resource import group_of, is_broken, is_requested, list_edits, new_pool
 from .rules import check_gke_version
 from .settings import PoolSettings
 from .survey import Survey
-from .target import (
-    IMMUTABLE,
-    check_edit,
-    choose_shape,
-    find_drift,
-    find_extra_scopes,
-    settings_after_edit,
-    settings_for_new_pool,
-)
 from .wanted import WantedPool
 
 _REPLACES_NODES = {"disk_type", "disk_size_gb", "version"}
@@ -46,6 +38,7 @@ class Write:
 class PoolPlan:
     name: str
     wanted: WantedPool
+    survey: Survey
     found: Json | None = None
     # What left-out options are taken from: the pool itself or, for a new slice, another of its group.
     model: Json | None = None
@@ -83,9 +76,9 @@ def plan_pools(wanted: Sequence[WantedPool], survey: Survey) -> list[PoolPlan]:
         with located(f"Pool {plan.name}"):
             _check_claim(plan)
             if plan.wanted.state == "present" and plan.name in claimed:
-                _plan_present(plan, survey)
+                _plan_present(plan)
             else:
-                _plan_removal(plan, survey)
+                _plan_removal(plan)
         return plan
 
     try:
@@ -105,14 +98,15 @@ def _start_plans(wanted: Sequence[WantedPool], survey: Survey, claimed: Collecti
         sibling = next((each for each in existing if _is_sibling(pool, each)), None)
         for name in names:
             found = survey.pools.get(name)
-            yield PoolPlan(name, pool, found, model=found or sibling)
+            yield PoolPlan(name, pool, survey, found, model=found or sibling)
 
 
 def needs_existing_pool(wanted: WantedPool) -> bool:
     """Whether its options alone could not create a pool. They are still valid if there is one to take the rest from."""
     try:
         if wanted.state == "present":
-            settings_for_new_pool(wanted, PoolSettings(), choose_shape(wanted, PoolSettings(), None), project="")
+            shape = targets.choose_shape(wanted, PoolSettings(), None)
+            targets.settings_for_new_pool(wanted, PoolSettings(), shape, project="")
     except InputError:
         return True
     return False
@@ -131,19 +125,19 @@ def _check_claim(plan: PoolPlan) -> None:
         raise InputError(f"it was created under the name {group}, not as a slice of {plan.wanted.name}. Rename one.")
 
 
-def _plan_removal(plan: PoolPlan, survey: Survey) -> None:
+def _plan_removal(plan: PoolPlan) -> None:
     wanted, found = plan.wanted, plan.found
     if found is None or found.get("status") == "STOPPING":
         return
-    plan.before = survey.settings(found)
+    plan.before = plan.survey.settings(found)
     if wanted.is_teardown and is_requested(found):
         plan.after, plan.use = plan.before, "a request made it, so only the request playbook releases it"
         return
     if wanted.state == "present":
         count = f"slices: {wanted.slices}" if wanted.slices else "a pool without slices"
-        permit = _require_permit(plan, survey, f"it is surplus to {count}, and would go")
+        permit = _require_permit(plan, f"it is surplus to {count}, and would go")
     else:
-        plan.use = survey.find_use(found) if wanted.is_teardown else None
+        plan.use = plan.survey.find_use(found) if wanted.is_teardown else None
         permit = ask_permit(wanted.disrupt if wanted.is_teardown else ALWAYS, lambda: plan.use, harmless_if_idle=True)
         if not permit.granted:
             raise DisruptionRefused(f"{permit.use}. Wait, or set teardown_disrupt=always.")
@@ -151,45 +145,43 @@ def _plan_removal(plan: PoolPlan, survey: Survey) -> None:
     plan.add_write(Write("delete"), permit.only_if_idle)
 
 
-def _plan_present(plan: PoolPlan, survey: Survey) -> None:
+def _plan_present(plan: PoolPlan) -> None:
     wanted, found = plan.wanted, plan.found
-    old = survey.settings(plan.model) if plan.model else PoolSettings()
+    old = plan.survey.settings(plan.model) if plan.model else PoolSettings()
     named = wanted.settings.workload_policy
-    policy = survey.policy(named) if named and named != old.workload_policy else None
-    shape = choose_shape(wanted, old, policy.values.get("accelerator_topology") if policy else None)
+    policy = plan.survey.policy(named) if named and named != old.workload_policy else None
+    shape = targets.choose_shape(wanted, old, policy.values.get("accelerator_topology") if policy else None)
     plan.warnings += filter(None, [shape.warning, wanted.warning])
     if old.topology is None and shape.hosts == 1 and old.machine_type == shape.machine_type:
         old = replace(old, topology=shape.topology)  # GKE does not report a single host's topology.
 
     if found is None or found.get("status") == "STOPPING":
-        _plan_new_pool(plan, old, shape, survey)
+        _plan_new_pool(plan, old, shape)
     else:
         plan.before = old
-        target = settings_after_edit(old, wanted.settings, shape, survey.project)
-        if reason := _find_reason_to_replace(plan, found, find_drift(old, target), survey):
-            _plan_new_pool(plan, old, shape, survey, reason)
+        target = targets.settings_after_edit(old, wanted.settings, shape, plan.survey.project)
+        if reason := _find_reason_to_replace(plan, found, targets.find_drift(old, target)):
+            _plan_new_pool(plan, old, shape, reason)
         else:
-            _plan_edit(plan, found, old, target, shape, survey)
-    _plan_policy(plan, shape, survey)
+            _plan_edit(plan, found, old, target, shape)
+    _plan_policy(plan, shape)
 
 
-def _plan_new_pool(
-    plan: PoolPlan, old: PoolSettings, shape: Shape, survey: Survey, reason_to_replace: str = ""
-) -> None:
+def _plan_new_pool(plan: PoolPlan, old: PoolSettings, shape: Shape, reason_to_replace: str = "") -> None:
     plan.action = "replace" if reason_to_replace else "create"
-    plan.after = settings_for_new_pool(plan.wanted, old, shape, survey.project)
-    check_gke_version(plan.after, shape, survey.version)
+    plan.after = targets.settings_for_new_pool(plan.wanted, old, shape, plan.survey.project)
+    check_gke_version(plan.after, shape, plan.survey.version)
     if plan.after.capacity == "flex_start":
-        _check_flex_start(plan, survey)
+        _check_flex_start(plan)
     if reason_to_replace:
-        permit = _require_permit(plan, survey, f"{reason_to_replace}, so the pool would be deleted and created again")
+        permit = _require_permit(plan, f"{reason_to_replace}, so the pool would be deleted and created again")
         plan.add_write(Write("delete"), permit.only_if_idle)
     plan.add_write(Write("create", {"nodePool": new_pool(plan.name, plan.group or "", plan.after, plan.model)}))
 
 
-def _check_flex_start(plan: PoolPlan, survey: Survey) -> None:
-    if not any(name != plan.name and not pool["config"].get("flexStart") for name, pool in survey.pools.items()):
-        message = f"capacity: flex_start needs one pool without flex-start in the {survey.cluster}. Add one first."
+def _check_flex_start(plan: PoolPlan) -> None:
+    if not any(name != plan.name and not pool["config"].get("flexStart") for name, pool in plan.survey.pools.items()):
+        message = f"capacity: flex_start needs one pool without flex-start in the {plan.survey.cluster}. Add one first."
         if plan.action == "replace":
             raise InputError(message)  # GKE would only refuse once the old pool is gone.
         plan.warnings.append(message)
@@ -200,35 +192,33 @@ def _check_flex_start(plan: PoolPlan, survey: Survey) -> None:
         )
 
 
-def _find_reason_to_replace(plan: PoolPlan, pool: Json, drift: Sequence[Difference], survey: Survey) -> str:
-    if fixed := [difference for difference in drift if difference.option in IMMUTABLE]:
+def _find_reason_to_replace(plan: PoolPlan, pool: Json, drift: Sequence[Difference]) -> str:
+    if fixed := [difference for difference in drift if difference.option in targets.IMMUTABLE]:
         return describe_drift(fixed)
     # A broken pool is replaced where `disrupt` allows. Otherwise it fails on its own, and the other pools go on.
-    if not is_broken(pool) or not ask_permit(plan.wanted.disrupt, lambda: survey.find_use(pool)).granted:
+    if not is_broken(pool) or not ask_permit(plan.wanted.disrupt, lambda: plan.survey.find_use(pool)).granted:
         return ""
-    if pool["status"] == "RUNNING_WITH_ERROR" and survey.find_use(pool):
+    if pool["status"] == "RUNNING_WITH_ERROR" and plan.survey.find_use(pool):
         return ""  # That often passes, and its nodes may be working.
     return f"it is in {pool['status']}"
 
 
-def _plan_edit(
-    plan: PoolPlan, pool: Json, old: PoolSettings, target: PoolSettings, shape: Shape, survey: Survey
-) -> None:
-    if scopes := find_extra_scopes(old, plan.wanted.settings):
+def _plan_edit(plan: PoolPlan, pool: Json, old: PoolSettings, target: PoolSettings, shape: Shape) -> None:
+    if scopes := targets.find_extra_scopes(old, plan.wanted.settings):
         plan.warnings.append(
             f"Pool {plan.name} has more than the wanted oauth_scopes: {', '.join(scopes)}. "
             "To take them away, remove the pool and create it again."
         )
-    check_edit(old, target, shape)
-    drift = find_drift(old, target)
+    targets.check_edit(old, target, shape)
+    drift = targets.find_drift(old, target)
     if not drift or pool.get("status") == "ERROR":
         plan.after = old
         return
     plan.action, plan.after = "update", target
     new = PoolSettings(**{difference.option: difference.wanted for difference in drift})
-    check_gke_version(new, shape if new.version else None, survey.version)
+    check_gke_version(new, shape if new.version else None, plan.survey.version)
 
-    guarded = _permit_edits(plan, pool, drift, _list_risky_options(old, new, pool, survey), survey)
+    guarded = _permit_edits(plan, pool, drift, _list_risky_options(old, new, pool, plan.survey))
     # The guarded edits go first, before another edit can give the pool nodes.
     for method, body in list_edits(pool, target, guarded):
         plan.add_write(Write(method, body), only_if_idle=True)
@@ -250,18 +240,16 @@ def _list_risky_options(old: PoolSettings, new: PoolSettings, pool: Json, survey
     return {option for option, is_risky in risks.items() if is_risky}
 
 
-def _permit_edits(
-    plan: PoolPlan, pool: Json, drift: Sequence[Difference], risky: Collection[str], survey: Survey
-) -> set[str]:
+def _permit_edits(plan: PoolPlan, pool: Json, drift: Sequence[Difference], risky: Collection[str]) -> set[str]:
     """Refuses what `disrupt` forbids. Returns the options that may change only while the pool is idle."""
     guarded: set[str] = set()
     if replacing := [difference for difference in drift if difference.option in _REPLACES_NODES]:
-        permit = _require_permit(plan, survey, f"{describe_drift(replacing)}, so its nodes would be replaced")
+        permit = _require_permit(plan, f"{describe_drift(replacing)}, so its nodes would be replaced")
         if permit.only_if_idle:
             guarded.update(difference.option for difference in replacing)
 
     def count_nodes() -> str | None:
-        return f"{survey.nodes(pool)} node(s)" if survey.nodes(pool) else None
+        return f"{plan.survey.nodes(pool)} node(s)" if plan.survey.nodes(pool) else None
 
     if risky:
         permit = ask_permit(plan.wanted.disrupt, count_nodes, harmless_if_idle=True)
@@ -276,14 +264,12 @@ def _permit_edits(
     return guarded
 
 
-def _require_permit(plan: PoolPlan, survey: Survey, change: str) -> Permit:
-    permit = ask_permit(plan.wanted.disrupt, lambda: survey.find_use(plan.found) if plan.found else None)
+def _require_permit(plan: PoolPlan, change: str) -> Permit:
+    permit = ask_permit(plan.wanted.disrupt, lambda: plan.survey.find_use(plan.found) if plan.found else None)
     if permit.granted:
         return permit
-    if permit.use:
-        raise DisruptionRefused(
-            f"{change}. disrupt is if_idle, but {permit.use}. Run again later, or set disrupt: always."
-        )
+    if use := permit.use:
+        raise DisruptionRefused(f"{change}. disrupt is if_idle, but {use}. Run again later, or set disrupt: always.")
     raise DisruptionRefused(
         f"{change}, which disrupt: never forbids. Set disrupt: if_idle to allow it while the pool has no nodes, "
         "or disrupt: always."
@@ -300,15 +286,15 @@ def describe_drift(drift: Sequence[Difference]) -> str:
     return join_parts(*map(make_readable, drift))
 
 
-def _plan_policy(plan: PoolPlan, shape: Shape, survey: Survey) -> None:
+def _plan_policy(plan: PoolPlan, shape: Shape) -> None:
     target = plan.after
     if target is None or not target.workload_policy:
         return
     # A policy cannot be deleted under nodes, so a fixed-size pool needs no look at it.
     if not plan.makes_pool and (not shape.needs_workload_policy or target.node_count):
         return
-    needed = new_policy(target.workload_policy, survey.region, accelerator_topology=shape.topology)
-    if policy := survey.policy(needed.name):
+    needed = new_policy(target.workload_policy, plan.survey.region, accelerator_topology=shape.topology)
+    if policy := plan.survey.policy(needed.name):
         _check_policy_fits(policy, target, shape)
     elif plan.wanted.settings.workload_policy:
         problem = f"there is no {needed}. Create it with compute_workload_policy, or leave workload_policy out."

@@ -12,15 +12,7 @@ from ..._core.durations import MAX_RUN_DURATION
 from ..._core.names import last_segment
 from ..._gcp.client import Json
 from ..._tpu.shapes import observed_shape
-from .settings import (
-    GROUP_LABEL,
-    REQUEST_LABEL,
-    PoolSettings,
-    is_gke_label,
-    is_gke_taint,
-    is_reserved_resource_label,
-    sorted_taints,
-)
+from .settings import GROUP_LABEL, REQUEST_LABEL, PoolSettings, is_gke_taint, is_reserved_resource_label, sorted_taints
 
 BROKEN_STATUSES = ("ERROR", "RUNNING_WITH_ERROR")
 
@@ -93,6 +85,7 @@ def read_settings(pool: Json, policy_topology: str | None = None, node_count: in
     run_duration = _seconds(config.get("maxRunDuration"))
     min_nodes, max_nodes = _bounds(pool)
     networks = pool.get("networkConfig", {}).get("additionalNodeNetworkConfigs", ())
+    resource_labels = config.get("resourceLabels", {})
     return PoolSettings(
         zone=",".join(sorted(pool.get("locations", ()))),
         machine_type=config["machineType"],
@@ -107,9 +100,7 @@ def read_settings(pool: Json, policy_topology: str | None = None, node_count: in
         min_nodes=min_nodes,
         max_nodes=max_nodes,
         labels=dict(config.get("labels", {})),
-        resource_labels={
-            k: v for k, v in config.get("resourceLabels", {}).items() if not is_reserved_resource_label(k)
-        },
+        resource_labels={key: text for key, text in resource_labels.items() if not is_reserved_resource_label(key)},
         taints=sorted_taints(config.get("taints", ())),
         network_tags=sorted(config.get("tags", ())),
         node_service_account=config.get("serviceAccount", "default"),
@@ -128,21 +119,20 @@ def inheritable_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_gke_labels(wanted: Mapping[str, str], found: Mapping[str, str]) -> dict[str, str]:
-    return {**{key: value for key, value in found.items() if is_gke_label(key)}, **wanted}
+    return {**{key: value for key, value in found.items() if key.startswith("cloud.google.com/")}, **wanted}
 
 
 def new_pool(name: str, group: str, settings: PoolSettings, model: Json | None) -> Json:
     """The body of a create request. `model` is the pool that it replaces, or another slice of its group."""
     model = model or {}
-    affinity = {"consumeReservationType": "SPECIFIC_RESERVATION", "key": _RESERVATION_KEY}
+    reservation = settings.reservation
+    reserved = {"consumeReservationType": "SPECIFIC_RESERVATION", "key": _RESERVATION_KEY, "values": [reservation]}
     config = {
         **_picked(model.get("config", {}), _KEPT_CONFIG),
         "machineType": settings.machine_type,
         "flexStart": settings.capacity == "flex_start",
         "spot": settings.capacity == "spot",
-        "reservationAffinity": {**affinity, "values": [settings.reservation]}
-        if settings.reservation
-        else {"consumeReservationType": "NO_RESERVATION"},
+        "reservationAffinity": reserved if settings.reservation else {"consumeReservationType": "NO_RESERVATION"},
         "maxRunDuration": _duration(settings.max_run_duration),
         "consolidationDelay": _duration(settings.consolidation_delay),
         "labels": settings.labels,
@@ -173,6 +163,7 @@ def list_edits(pool: Json, settings: PoolSettings, changed: Collection[str]) -> 
     """The methods and bodies that bring the `changed` options about. GKE takes one kind of change a request."""
     config = pool["config"]
     reserved = {k: v for k, v in config.get("resourceLabels", {}).items() if is_reserved_resource_label(k)}
+    resource_labels = {**reserved, **(settings.resource_labels or {})}
     taints = [*filter(is_gke_taint, config.get("taints", ())), *(settings.taints or ())]
     disk = {"diskType": settings.disk_type, "diskSizeGb": str(settings.disk_size_gb or "")}
     requests: dict[tuple[str, ...], tuple[str, Json]] = {
@@ -182,10 +173,7 @@ def list_edits(pool: Json, settings: PoolSettings, changed: Collection[str]) -> 
         ("labels",): ("update", {"labels": {"labels": settings.labels}}),
         ("taints",): ("update", {"taints": {"taints": taints}}),
         ("network_tags",): ("update", {"tags": {"tags": settings.network_tags}}),
-        ("resource_labels",): (
-            "update",
-            {"resourceLabels": {"labels": {**reserved, **(settings.resource_labels or {})}}},
-        ),
+        ("resource_labels",): ("update", {"resourceLabels": {"labels": resource_labels}}),
         ("consolidation_delay",): ("update", {"consolidationDelay": f"{settings.consolidation_delay or 0}s"}),
         ("disk_type", "disk_size_gb"): ("update", _without_empty(disk)),
         ("version",): ("update", {"nodeVersion": settings.version}),

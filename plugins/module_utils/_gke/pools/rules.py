@@ -87,22 +87,18 @@ def _check_size(settings: PoolSettings) -> None:
 
 
 def _check_hardware(settings: PoolSettings, shape: Shape) -> None:
-    hardware = f"{shape.tpu_type or shape.machine_type} ({shape.topology})"
+    hardware = f"tpu_type {shape.tpu_type or shape.machine_type} ({shape.topology})"
     if shape.generation and not shape.generation.flex_start and settings.capacity == "flex_start":
-        raise InputError(
-            f"tpu_type {hardware} has no capacity: flex_start (the default). Use spot, on_demand or reservation."
-        )
+        raise InputError(f"{hardware} has no capacity: flex_start (the default). Use spot, on_demand or reservation.")
     if shape.generation and shape.generation.hyperdisk_only and (settings.disk_type or "").startswith("pd-"):
-        raise InputError(
-            f"tpu_type {hardware} cannot boot from disk_type {settings.disk_type}. Use hyperdisk-balanced."
-        )
+        raise InputError(f"{hardware} cannot boot from disk_type {settings.disk_type}. Use hyperdisk-balanced.")
     if settings.queued_provisioning and shape.hosts == 1:
         raise InputError(
-            f"queued_provisioning needs a multi-host topology, but tpu_type {hardware} is one host. "
+            f"queued_provisioning needs a multi-host topology, but {hardware} is one host. "
             "Set queued_provisioning: false, or use a larger shape."
         )
     if settings.workload_policy and (shape.hosts == 1 or (shape.generation and not shape.needs_workload_policy)):
-        raise InputError(f"tpu_type {hardware} takes no workload_policy; only multi-host 7x does. Leave it out.")
+        raise InputError(f"{hardware} takes no workload_policy; only multi-host 7x does. Leave it out.")
 
 
 def _check_slice_size(settings: PoolSettings, shape: Shape) -> None:

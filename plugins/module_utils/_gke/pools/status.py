@@ -63,9 +63,8 @@ def read_status(
     existing: dict[tuple[str, ...], Json] = {}
     for place in places:
         try:
-            existing.update(
-                (_identify(pool), pool) for pool in describe_pools(connect(options), parse_cluster(place), None)
-            )
+            pools = describe_pools(connect(options), parse_cluster(place), None)
+            existing.update((_identify(pool), pool) for pool in pools)
         except FlexstartError as error:
             unread.append(Outcome("pool", "-", str(place["cluster"]), UNKNOWN, error.msg))
 

@@ -20,13 +20,14 @@ from ..._gcp.resources import Resources, WantedItem
 from ..._gcp.tables import Item
 from ..._tpu.shapes import matching_shapes
 from .ensure import Pools
+from .options import parse_settings
 from .resource import policy_of
-from .settings import parse_settings
 from .wanted import ClusterId, WantedPool, parse_pool
 
 # A teardown looks at nothing else, so a mistake in another option does not stand in its way.
 HEEDED_OPTIONS = ("name", "cluster", "location", "slices", "tpu_type", "machine_type", "topology", "workload_policy")
 
+_PoolId = tuple[ClusterId, str]
 _MADE_BY_US = re.compile(r"flexstart-[0-9]+(x[0-9]+)+")
 
 
@@ -89,9 +90,7 @@ def _list_own_policies(removals: Sequence[Removal], pools: Sequence[Outcome]) ->
     }
 
 
-def _find_policy_users(
-    client: Client, policies: Sequence[Item], gone: Collection[tuple[ClusterId, str]]
-) -> dict[Item, str]:
+def _find_policy_users(client: Client, policies: Sequence[Item], gone: Collection[_PoolId]) -> dict[Item, str]:
     """In every cluster of the project: Compute Engine may not defend a policy whose pools have no nodes."""
     parent = f"projects/{client.project}/locations/-"
     listing = client.api("container").call("projects.locations.clusters.list", parent=parent)

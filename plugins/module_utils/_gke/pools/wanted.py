@@ -14,8 +14,9 @@ from ..._core.errors import InputError
 from ..._core.names import parse_location, parse_name, region_of
 from ..._core.values import parse_integer, refuse_duplicates
 from ..._tpu.shapes import Shape, generation_of, matching_shapes
+from .options import parse_settings
 from .rules import check_combinations
-from .settings import PoolSettings, parse_settings
+from .settings import PoolSettings
 
 MAX_SLICES = 1000
 MAX_POOLS = 2000
@@ -61,9 +62,8 @@ class WantedPool:
 
 
 def parse_cluster(options: Mapping[str, Any]) -> ClusterId:
-    return ClusterId(
-        parse_name("cluster", options["cluster"], MAX_NAME_LENGTH), parse_location("location", options["location"])
-    )
+    name = parse_name("cluster", options["cluster"], MAX_NAME_LENGTH)
+    return ClusterId(name, parse_location("location", options["location"]))
 
 
 def parse_pool(options: Mapping[str, Any]) -> WantedPool:

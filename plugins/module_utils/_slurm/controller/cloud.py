@@ -4,23 +4,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..._compute.flex_vm.properties import instance_properties
 from ..._compute.flex_vm.startup import secret_url
-from ..._compute.groups import Group, delete_group, list_groups
+from ..._compute.groups import list_groups
 from ..._compute.policies import HIGH_THROUGHPUT, WORKLOAD_POLICY, new_policy, select_policies
 from ..._compute.templates import TEMPLATE, mark, new_template
-from ..._core.converge import OK, Change, Outcome, Step, converge, make_diff
+from ..._core.converge import Outcome, converge
 from ..._core.errors import InputError
 from ..._core.names import content_hash
 from ..._gcp.client import Client, Json
 from ..._gcp.resources import Resources, WantedItem, path_of
-from ..._gcp.tables import Item, from_body
+from ..._gcp.tables import Collection, Item, Resource, from_body
 from ..records import Zone
 from .partitions import WantedPartition
+
+_GROUP = Resource("group", "group", Collection("compute", "instanceGroupManagers", scope="zone"))
 
 
 @dataclass(frozen=True)
@@ -108,59 +110,18 @@ def create_resources(client: Client, plan: CloudPlan, check_mode: bool) -> list[
 
 
 def prune_resources(
-    client: Client, cluster: Cluster, plan: CloudPlan, removed: Collection[str], check_mode: bool
+    client: Client, cluster: Cluster, plan: CloudPlan, removed: Sequence[str], check_mode: bool
 ) -> list[Outcome]:
     """Runs once the controller refers to none of the stale resources. One that a group uses stays for a later run."""
-    orphans = _OrphanedGroups(client, cluster)
-    outcomes = converge(orphans, removed, check_mode)
+    groups = list_groups(client.api("compute"), cluster.id)
+    # The controller releases a removed partition's groups. Any that remain date from one that was rebuilt.
+    orphans = [Item(_GROUP, group.name, group.zone) for group in groups if group.mark.partition in removed]
+    outcomes = converge(Resources(client, listed=orphans), [WantedItem(item, "absent") for item in orphans], check_mode)
     gone = {outcome.name for outcome in outcomes if outcome.actions}
-    users = {
-        path: f"group {group.name} uses it"
-        for group in orphans.all_groups
-        if group.name not in gone
-        for path in (group.template, group.policy)
-    }
+    staying = [group for group in groups if group.name not in gone]
+    users = {path: f"group {group.name} uses it" for group in staying for path in (group.template, group.policy)}
     for resource in (TEMPLATE, WORKLOAD_POLICY):
         stale = [item for item in plan.stale if item.resource is resource]
         wanted = [WantedItem(item, "absent", is_clean_up=True, use=users.get(path_of(client, item))) for item in stale]
         outcomes += converge(Resources(client, listed=stale), wanted, check_mode)
     return outcomes
-
-
-class _OrphanedGroups:
-    """The controller releases a removed partition's groups. Any that remain date from one that was rebuilt."""
-
-    changes_at_once = 16
-
-    def __init__(self, client: Client, cluster: Cluster) -> None:
-        self._compute = client.api("compute")
-        self._cluster_id = cluster.id
-        self.all_groups: list[Group] = []
-
-    def read(self, removed: Collection[str]) -> list[Group]:
-        self.all_groups = list_groups(self._compute, self._cluster_id)
-        return [group for group in self.all_groups if group.mark.partition in removed]
-
-    def plan(self, removed: Collection[str], found: list[Group]) -> list[Change[Group]]:
-        return [Change("group", group.name, group.zone, group, [Step("delete", ("delete",))]) for group in found]
-
-    def require_idle(self, change: Change[Group], step: Step) -> None:
-        """No step needs this: the partition is gone from Slurm, and so are its jobs."""
-
-    def apply(self, change: Change[Group], step: Step, before_retry: Callable[[], None]) -> None:
-        group = change.plan
-
-        def delete_again() -> str | None:
-            delete_group(self._compute, group)  # A busy group ignores it.
-            remaining = {other.name for other in list_groups(self._compute, self._cluster_id)}
-            return "it still exists." if group.name in remaining else None
-
-        self._compute.client.wait_until(f"delete the group {group.name}", delete_again)
-
-    def observe(self, change: Change[Group], outcome: Outcome) -> None:
-        group = change.plan
-        outcome.health, outcome.detail = OK, "should not exist"
-        outcome.result["path"] = (
-            f"projects/{self._compute.client.project}/zones/{group.zone}/instanceGroupManagers/{group.name}"
-        )
-        outcome.diffs = [make_diff(f"group {group.name}", asdict(group.mark), None)]

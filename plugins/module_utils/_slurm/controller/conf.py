@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """The Slurm configuration that a set of partition records stands for. Pure."""
 
 from __future__ import annotations

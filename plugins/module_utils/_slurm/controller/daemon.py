@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """The slurmctld of this host: asking it, checking a configuration for it, and making it load one."""
 
 from __future__ import annotations
@@ -55,12 +54,6 @@ class Daemon:
 
     def is_running(self) -> bool:
         return read_unit(_UNIT)["ActiveState"] in ("active", "reloading")
-
-    def require_running(self) -> None:
-        if not self.is_running():
-            raise FlexstartError(
-                f"{_UNIT} is not running here. The role adds partitions to a working controller: start it first."
-            )
 
     def nodes(self) -> set[str]:
         return {name for (names,) in self._client.read_table("sinfo", "NodeList") for name in expand(names)}

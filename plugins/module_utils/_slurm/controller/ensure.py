@@ -12,6 +12,7 @@ from ..._core.converge import BROKEN, DRIFT, OK, WAITING, Change, Outcome, Step
 from ..._core.errors import DisruptionRefused
 from ..._core.words import first_few, join_parts, spell_actions
 from ..._host.files import text_file
+from ..._host.systemd import read_journal
 from . import program
 from .conf import GRES_INCLUDE, SLURM_INCLUDE
 from .planner import ControllerPlan, conf_server, find_interrupted_jobs, installed_placement, plan_controller
@@ -94,10 +95,11 @@ def list_parts(controller: Outcome) -> list[Outcome]:
 
 def _diagnose_reconciler(plan: ControllerPlan) -> str:
     program.flexstart(plan.config, "reconcile (see journalctl -t flexstart)", "reconcile", "--dry-run")
+    last_line = read_journal(program.SERVICE, "--identifier=flexstart", "--lines=1")
     # Reading works, but a refused delete would leak VMs. A stock-out fails a step too, so this is no error.
     return (
         "The last reconcile step failed or is very slow. If that goes on, VMs may not be released: see "
-        f"journalctl -t flexstart. Its last line: {program.last_logged()}"
+        f"journalctl -t flexstart. Its last line: {last_line}"
     )
 
 

@@ -1,12 +1,11 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """slurm_flex_partitions, checked and turned into records. Pure: no cloud, no host."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,22 +13,12 @@ from ..._compute.flex_vm.machines import GROUP_LIMIT, MACHINES, NO_WORKLOAD_POLI
 from ..._compute.flex_vm.properties import MACHINE_KEYS, Vm, parse_vm
 from ..._compute.flex_vm.startup import parse_secret
 from ..._compute.policies import parse_distance
+from ..._core import values
 from ..._core.durations import MAX_RUN_DURATION, format_duration, parse_duration
 from ..._core.errors import InputError
 from ..._core.names import parse_name, parse_zone, region_of
-from ..._core.values import (
-    STATES,
-    parse_choice,
-    parse_each,
-    parse_integer,
-    parse_keys,
-    parse_mapping,
-    parse_matching,
-    refuse_duplicates,
-    refuse_missing,
-    split_list,
-)
 from ..records import Partition
+from .site import lower_keys
 
 KEYS = (
     "name",
@@ -78,17 +67,17 @@ class WantedPartition:
 
 def parse_partitions(options: Mapping[str, Any]) -> list[WantedPartition]:
     """`options` holds the role's `partitions`, `partition_defaults`, `mount_defaults` and `state`."""
-    defaults = parse_keys("slurm_flex_partition_defaults", options.get("partition_defaults"), KEYS)
-    remove_all = parse_choice("slurm_flex_state", options.get("state") or "present", STATES) == "absent"
+    defaults = values.parse_keys("slurm_flex_partition_defaults", options.get("partition_defaults"), KEYS)
+    remove_all = values.parse_choice("slurm_flex_state", options.get("state") or "present", values.STATES) == "absent"
 
     def parse(item: object) -> WantedPartition:
-        keys = _with_defaults(parse_keys("a partition", item, KEYS), defaults)
+        keys = _with_defaults(values.parse_keys("a partition", item, KEYS), defaults)
         if remove_all:
             keys["state"] = "absent"
         return _parse_partition(keys, options.get("mount_defaults"))
 
-    wanted = parse_each("slurm_flex_partitions", options.get("partitions") or [], parse, MAX_PARTITIONS)
-    refuse_duplicates("partition", (partition.name for partition in wanted))
+    wanted = values.parse_each("slurm_flex_partitions", options.get("partitions") or [], parse, MAX_PARTITIONS)
+    values.refuse_duplicates("partition", (partition.name for partition in wanted))
     return wanted
 
 
@@ -100,9 +89,8 @@ def parse_munge_secret(options: Mapping[str, Any]) -> str | None:
 def _with_defaults(keys: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**defaults, **keys}
     for option in ("slurm_options", "node_options"):
-        merged[option] = overridden(
-            parse_mapping(option, defaults.get(option)), parse_mapping(option, keys.get(option))
-        )
+        shared = values.parse_mapping(option, defaults.get(option))
+        merged[option] = overridden(shared, values.parse_mapping(option, keys.get(option)))
     return merged
 
 
@@ -113,14 +101,14 @@ def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
 
 
 def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartition:
-    refuse_missing(keys, ["name"])
+    values.refuse_missing(keys, ["name"])
     name = parse_name("name", keys["name"], MAX_NAME_LENGTH)
     if name == "default":
         raise InputError("name: Slurm reserves the word default. Choose another name.")
-    if parse_choice("state", keys.get("state", "present"), STATES) == "absent":
+    if values.parse_choice("state", keys.get("state", "present"), values.STATES) == "absent":
         return WantedPartition(name)
-    keys = {**keys, "zones": split_list(keys.get("zones"))}
-    refuse_missing(keys, ["machine_type", "image", "zones", "max_nodes"])
+    keys = {**keys, "zones": values.split_list(keys.get("zones"))}
+    values.refuse_missing(keys, ["machine_type", "image", "zones", "max_nodes"])
 
     vms = _parse_vms(keys, mount_defaults)
     vm = vms[0][1]
@@ -128,7 +116,7 @@ def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedP
     distance = None
     if "max_topology_distance" in keys:
         distance = parse_distance("max_topology_distance", keys["max_topology_distance"])
-    max_nodes = parse_integer("max_nodes", keys["max_nodes"], 1, MAX_NODES)
+    max_nodes = values.parse_integer("max_nodes", keys["max_nodes"], 1, MAX_NODES)
     record = _timed_record(name, keys, vm.max_run_duration)
     options = {
         "MaxNodes": str(_parse_job_size(keys, vm.machine_type, distance, max_nodes)),
@@ -140,9 +128,9 @@ def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedP
         "SuspendTimeout": "120",
     }
     slurm_options = _parse_slurm_options("slurm_options", keys["slurm_options"])
-    for key, value in slurm_options.items():
-        if key.lower() == "suspendtime":  # INFINITE or -1 would leave power saving off, so that no node ever starts
-            parse_integer(f"slurm_options: {key} (in seconds)", value, 0, MAX_RUN_DURATION)
+    # INFINITE or -1 would leave power saving off, so that no node ever starts.
+    suspend_time = lower_keys(slurm_options).get("suspendtime", 0)
+    values.parse_integer("slurm_options: SuspendTime (in seconds)", suspend_time, 0, MAX_RUN_DURATION)
     settings = {
         "machine_type": vm.machine_type,
         "max_nodes": max_nodes,
@@ -159,10 +147,10 @@ def _parse_vms(keys: Mapping[str, Any], mount_defaults: object) -> tuple[tuple[s
     vms = []
     for item in keys["zones"]:
         item = item if isinstance(item, Mapping) else {"zone": item}
-        own = parse_keys("a zone", item, ("zone", "subnetwork", "additional_networks"))
+        own = values.parse_keys("a zone", item, ("zone", "subnetwork", "additional_networks"))
         zone = parse_zone("zones", own.get("zone"))
         vms.append((zone, parse_vm({**keys, **own}, region_of(zone), mount_defaults, require_unit=True)))
-    refuse_duplicates("zone", (zone for zone, _vm in vms))
+    values.refuse_duplicates("zone", (zone for zone, _vm in vms))
     zone_of: dict[tuple[str, str | None], str] = {}
     for zone, vm in vms:
         for subnetwork in vm.rdma_subnetworks:
@@ -178,7 +166,7 @@ def _parse_slurm_options(option: str, given: Mapping[str, Any]) -> dict[str, str
     """Values as slurm.conf text. None of them can start another option, line or comment."""
     options = {}
     for key, value in given.items():
-        key = parse_matching(option, key, r"[A-Za-z][A-Za-z0-9_]*", "the name of a slurm.conf option")
+        key = values.parse_matching(option, key, r"[A-Za-z][A-Za-z0-9_]*", "the name of a slurm.conf option")
         if key.lower() in _OURS or (option, key.lower()) == ("node_options", "state"):
             raise InputError(f"{option}: the role sets {key}. {_OURS.get(key.lower(), 'Leave it out.')}")
         if key.lower() == "defaulttime" and not isinstance(value, str):
@@ -191,7 +179,7 @@ def _parse_slurm_options(option: str, given: Mapping[str, Any]) -> dict[str, str
         if isinstance(value, Mapping) or not text.isprintable() or re.search(r'["#\\]', text):
             raise InputError(f'{option}: {key} must be one line of text without ", # or \\, not {value!r}.')
         options[key] = text
-    refuse_duplicates(f"key of {option}", (key.lower() for key in options))
+    values.refuse_duplicates(f"key of {option}", (key.lower() for key in options))
     return options
 
 
@@ -223,7 +211,7 @@ def _parse_job_size(keys: Mapping[str, Any], machine_type: str, distance: str | 
         limit, reason = family.group_sizes[distance], f"fit in one {family.name} {distance}"
     if "max_nodes_per_job" not in keys:
         return min(limit, max_nodes)
-    size = parse_integer("max_nodes_per_job", keys["max_nodes_per_job"], 1, MAX_NODES)
+    size = values.parse_integer("max_nodes_per_job", keys["max_nodes_per_job"], 1, MAX_NODES)
     if size > limit:
         raise InputError(
             f"max_nodes_per_job: {size} is more than the {limit} VMs that {reason}. "
@@ -232,19 +220,19 @@ def _parse_job_size(keys: Mapping[str, Any], machine_type: str, distance: str | 
     return min(size, max_nodes)
 
 
-def _duration(keys: Mapping[str, Any], key: str) -> int | None:
+def _parse_time(keys: Mapping[str, Any], key: str) -> int | None:
     if key not in keys:
         return None
     seconds = parse_duration(key, keys[key], require_unit=True)
     if seconds < 1:
-        raise InputError(f"{key}: {keys[key]!r} must be more than zero. Leave it out for the default.")
+        raise values.bad_value(key, keys[key], "more than zero", "Leave it out for the default.")
     return seconds
 
 
 def _timed_record(name: str, keys: Mapping[str, Any], run_duration: int | None) -> Partition:
     life = run_duration or MAX_RUN_DURATION
-    margin = _duration(keys, "boot_margin") or min(Partition.boot_margin, life // 2)
-    record = Partition(name, "", (), margin, run_duration, _duration(keys, "max_wait"))
+    margin = _parse_time(keys, "boot_margin") or min(Partition.boot_margin, life // 2)
+    record = Partition(name, "", (), margin, run_duration, _parse_time(keys, "max_wait"))
     if record.longest_job < 60:
         raise InputError(
             f"boot_margin: {format_duration(margin)} leaves no time for a job on a VM that lives "
@@ -254,7 +242,7 @@ def _timed_record(name: str, keys: Mapping[str, Any], run_duration: int | None) 
 
 
 def _max_minutes(keys: Mapping[str, Any], record: Partition) -> int:
-    longest, seconds = record.longest_job // 60, _duration(keys, "max_time")
+    longest, seconds = record.longest_job // 60, _parse_time(keys, "max_time")
     minutes = longest if seconds is None else -(-seconds // 60)
     if minutes > longest:
         raise InputError(
@@ -267,8 +255,8 @@ def _max_minutes(keys: Mapping[str, Any], record: Partition) -> int:
 
 def _check_resume_timeout(options: Mapping[str, str], record: Partition, zones: int) -> tuple[str, ...]:
     """Slurm gives up on a job's nodes at ResumeTimeout, whatever the request's place in the queue."""
-    given: Sequence[str] = [value for key, value in options.items() if key.lower() == "resumetimeout"]
-    timeout = parse_integer("ResumeTimeout", given[0], 1, LONGEST_RESUME_TIMEOUT) if given else LONGEST_RESUME_TIMEOUT
+    given = lower_keys(options).get("resumetimeout", LONGEST_RESUME_TIMEOUT)
+    timeout = values.parse_integer("ResumeTimeout", given, 1, LONGEST_RESUME_TIMEOUT)
     if timeout <= record.boot_margin:
         raise InputError(
             f"ResumeTimeout: {timeout} s must cover the wait for capacity and a boot_margin of "

@@ -1,12 +1,11 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """From what is wanted and what was found to the changes on a controller. Reads files, and writes none."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -17,17 +16,8 @@ from ..._core.words import first_few
 from ..._host.files import File, FileChange, plan_files, text_file
 from ..hostlist import compress
 from ..records import DEFAULT_CONFIG, Config, Partition, Zone, dumps
-from .conf import (
-    GRES_INCLUDE,
-    SLURM_INCLUDE,
-    Rendered,
-    check_fit,
-    hardware,
-    needs_restart,
-    render,
-    site_nodes,
-    site_programs,
-)
+from . import conf
+from .conf import GRES_INCLUDE, SLURM_INCLUDE, Rendered
 from .daemon import Job
 from .program import program_files
 from .site import Site, lower_keys, with_include, without_include
@@ -69,14 +59,14 @@ def plan_controller(wanted: WantedController, found: FoundController) -> Control
         slurm_conf=wanted.conf,
         slurm_bin_dir=found.daemon.bin_dir,
         slurm_user=slurm_user(site),
-        site_programs=site_programs(site),
+        site_programs=conf.site_programs(site),
     )
     records = {name: record for name, record in found.records.items() if name not in wanted.absent}
     records.update((record.name, _placed(record, config.cluster_id, placement)) for record in wanted.present)
-    plan = ControllerPlan(wanted, found, config, records, render(list(records.values()), site, found.version))
+    plan = ControllerPlan(wanted, found, config, records, conf.render(list(records.values()), site, found.version))
     if records:
         _check_controllers(site, found.hostname)
-        plan.warnings += check_fit(list(records.values()), site, found.gres(), plan.rendered)
+        plan.warnings += conf.check_fit(list(records.values()), site, found.gres(), plan.rendered)
     if records or found.records:
         files = program_files(wanted.archive, config.slurm_user, wanted.interval)
         plan.program_changes = plan_files({**files, DEFAULT_CONFIG: text_file(dumps(config))})
@@ -84,7 +74,7 @@ def plan_controller(wanted: WantedController, found: FoundController) -> Control
     plan.record_changes = plan_files({**texts, **{record_path(name): None for name in wanted.absent}})
     plan.release = [name for name in wanted.absent if name in found.records]
     _plan_cancellations(plan)
-    _plan_slurm(wanted, found, site, plan)
+    _plan_slurm(plan, site)
     for record in wanted.present:
         state = found.partition_states.get(record.name, "up")
         if state != "up" and not plan.reload and lower_keys(record.settings["slurm_options"])["state"].upper() == "UP":
@@ -155,9 +145,9 @@ def _placed(record: Partition, cluster_id: str, placement: Mapping[str, Any]) ->
 def find_interrupted_jobs(plan: ControllerPlan, jobs: Sequence[Job]) -> dict[str, str]:
     """Why each would end: its partition goes, or one of its nodes goes or gets other hardware."""
     wanted, found, site = plan.wanted, plan.found, plan.found.site()
-    old = (found.loaded or render(list(found.records.values()), site, found.version)).each_node()
+    old = (found.loaded or conf.render(list(found.records.values()), site, found.version)).each_node()
     new = plan.rendered.each_node()
-    lost = {name for name in old if name not in new or hardware(old[name]) != hardware(new[name])}
+    lost = {name for name in old if name not in new or conf.hardware(old[name]) != conf.hardware(new[name])}
     removed = set(wanted.absent) - {entry["partitionname"] for entry in site.described("partitionname")}
     causes: dict[str, str] = {}
     for job in jobs:
@@ -165,7 +155,9 @@ def find_interrupted_jobs(plan: ControllerPlan, jobs: Sequence[Job]) -> dict[str
             causes[job.id] = f"partition {min(names)} would be removed"
         elif names := lost.intersection(job.nodes):
             node = min(names)
-            change = f"go from {hardware(old[node])} to {hardware(new[node])}" if node in new else "be removed"
+            change = (
+                f"go from {conf.hardware(old[node])} to {conf.hardware(new[node])}" if node in new else "be removed"
+            )
             causes[job.id] = f"nodes of partition {job.partitions[0]} would {change}"
     return causes
 
@@ -182,7 +174,8 @@ def _plan_cancellations(plan: ControllerPlan) -> None:
     plan.cancel, plan.may_cancel = list(causes), permit.may_end_work
 
 
-def _plan_slurm(wanted: WantedController, found: FoundController, site: Site, plan: ControllerPlan) -> None:
+def _plan_slurm(plan: ControllerPlan, site: Site) -> None:
+    wanted, found = plan.wanted, plan.found
     rendered = plan.rendered
     overridden = sorted(key for key in rendered.settings if key.lower() in site.set_after_ours)
     slurm_text, gres_text = found.slurm_text, found.gres_text or ""
@@ -194,30 +187,12 @@ def _plan_slurm(wanted: WantedController, found: FoundController, site: Site, pl
             f"{wanted.conf} sets {', '.join(overridden)} after the line 'Include {SLURM_INCLUDE}', which undoes what "
             "flex-start partitions need. Move that line to the end of the file."
         )
-    files: dict[str, File | None] = {}
-    for main, include, is_included, is_needed, text in (
-        (wanted.conf, SLURM_INCLUDE, found.site(slurm_text).includes_ours, rendered.nodes, rendered.slurm_text()),
-        (
-            found.beside("gres.conf"),
-            GRES_INCLUDE,
-            found.gres(gres_text).includes_ours,
-            rendered.gres,
-            rendered.gres_text(),
-        ),
-    ):
-        # A file that is still included stays, though empty: Slurm does not start without it.
-        files[found.beside(include)] = text_file(text) if is_needed or is_included else None
-        if is_needed and not is_included:
-            plan.required_lines[main] = f"Include {include}"
-            plan.warnings.append(
-                f"The flex-start partitions do not work yet, as slurm_flex_manage_include is false. Make the last line "
-                f"of {main} 'Include {include}', give {include} to every host that has a copy of that file, and run "
-                "the role again or restart slurmctld."
-            )
-        elif is_included and not is_needed:
-            plan.warnings.append(
-                f"{include} is now empty. Remove its Include line from {main}, and run the role again."
-            )
+    keeps_slurm = _keeps_include(plan, wanted.conf, SLURM_INCLUDE, found.site(slurm_text), rendered.nodes)
+    keeps_gres = _keeps_include(plan, found.beside("gres.conf"), GRES_INCLUDE, found.gres(gres_text), rendered.gres)
+    files: dict[str, File | None] = {
+        found.beside(SLURM_INCLUDE): text_file(rendered.slurm_text()) if keeps_slurm else None,
+        found.beside(GRES_INCLUDE): text_file(rendered.gres_text()) if keeps_gres else None,
+    }
     files[wanted.conf] = text_file(slurm_text, None)
     if gres_text != (found.gres_text or ""):
         files[found.beside("gres.conf")] = text_file(gres_text, None) if gres_text else None
@@ -234,6 +209,20 @@ def _plan_slurm(wanted: WantedController, found: FoundController, site: Site, pl
             "Nothing was changed: Slurm {}.{:02} needs a restart of slurmctld for this change, ".format(*found.version)
             + "and slurm_flex_allow_restart is false. Set it to true for one run. Running jobs survive a restart."
         )
+
+
+def _keeps_include(plan: ControllerPlan, main: str, include: str, site: Site, content: Sized) -> bool:
+    """A file that is still included stays, though empty: Slurm does not start without it."""
+    if content and not site.includes_ours:
+        plan.required_lines[main] = f"Include {include}"
+        plan.warnings.append(
+            f"The flex-start partitions do not work yet, as slurm_flex_manage_include is false. Make the last line "
+            f"of {main} 'Include {include}', give {include} to every host that has a copy of that file, and run "
+            "the role again or restart slurmctld."
+        )
+    elif site.includes_ours and not content:
+        plan.warnings.append(f"{include} is now empty. Remove its Include line from {main}, and run the role again.")
+    return bool(content) or site.includes_ours
 
 
 def _edited(text: str, include: str, is_needed: bool, is_in_place: bool) -> str:
@@ -255,7 +244,7 @@ def _reload(found: FoundController, site: Site, plan: ControllerPlan) -> str | N
     )
     if has_lost_nodes or moves_nodes or was_edited or not found.is_primary or not site.includes_ours:
         return "restart"
-    return "restart" if needs_restart(loaded, plan.rendered, found.version) else "reconfigure"
+    return "restart" if conf.needs_restart(loaded, plan.rendered, found.version) else "reconfigure"
 
 
 def _check_other_hosts(wanted: WantedController, site: Site, plan: ControllerPlan) -> None:
@@ -273,7 +262,7 @@ def _check_other_hosts(wanted: WantedController, site: Site, plan: ControllerPla
         )
     if site.has("SlurmctldParameters", "enable_configless"):
         return
-    if others := site_nodes(site) - {*controllers, "localhost"}:
+    if others := conf.site_nodes(site) - {*controllers, "localhost"}:
         raise InputError(
             f"Nothing was changed: {compress(others)} would not get the new configuration, because the cluster is not "
             f"configless (SlurmctldParameters=enable_configless, and slurmd --conf-server on each host). {way_out}"

@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """The flexstart program on the controller: its virtual environment, Slurm's hooks and the timer."""
 
 from __future__ import annotations
@@ -16,7 +15,7 @@ from ..._core.errors import FlexstartError
 from ..._host import venv
 from ..._host.commands import SYSTEM_PATH, run
 from ..._host.files import File, text_file
-from ..._host.systemd import forget_failure, read_journal, read_unit, systemctl
+from ..._host.systemd import forget_failure, read_unit, systemctl
 from ..records import DEFAULT_CONFIG, Config
 
 HOME = "/opt/flexstart"
@@ -143,10 +142,6 @@ def last_step_failed() -> bool:
     while (state := read_unit(SERVICE))["ActiveState"] == "activating" and not deadline.expired():
         deadline.sleep(0.2)
     return state["ActiveState"] == "activating" or state["Result"] != "success"
-
-
-def last_logged() -> str:
-    return read_journal(SERVICE, "--identifier=flexstart", "--lines=1")
 
 
 def start_timer() -> None:

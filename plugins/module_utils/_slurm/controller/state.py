@@ -1,6 +1,5 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 """What the role wants of a controller, and what it finds there."""
 
 from __future__ import annotations
@@ -89,7 +88,8 @@ def loaded_file(rendered: Rendered) -> File:
 
 def read_controller(wanted: WantedController) -> FoundController:
     daemon = find_daemon(wanted.conf, wanted.bin_dir)
-    daemon.require_running()
+    if not daemon.is_running():
+        raise FlexstartError("slurmctld is not running here. The role adds to a working controller: start it first.")
     slurm_text = read_text(wanted.conf) or ""
     site = read_site(wanted.conf, slurm_text, SLURM_INCLUDE)
     _check_user(site)
