@@ -7,8 +7,7 @@
   ignore_unreachable: true
   tasks:
     - name: Compare everything with the inventory
-      # The link in a clone's root has no tasks folder beside it.
-      ansible.builtin.import_tasks: "{{ (playbook_dir ~ '/drift.yml') | realpath | dirname }}/tasks/status.yml"
+      ansible.builtin.import_tasks: "{{ 'status.yml' | flexstart.gcp._shared_tasks }}"
       vars:
         _report_artifact: flexstart_drift
         _report_may_fail: true

@@ -10,8 +10,7 @@
   ignore_unreachable: true
   tasks:
     - name: List, then remove
-      # The link in a clone's root has no tasks folder beside it.
-      ansible.builtin.import_tasks: "{{ (playbook_dir ~ '/teardown.yml') | realpath | dirname }}/tasks/teardown.yml"
+      ansible.builtin.import_tasks: "{{ 'teardown.yml' | flexstart.gcp._shared_tasks }}"
       vars:
         _report_artifact: flexstart_teardown
         _report_may_fail: true

@@ -25,7 +25,7 @@
   ansible.builtin.import_tasks: roles.yml
   vars:
     _report_tasks: teardown
-    _flexstart_teardown: {check_mode: true, disrupt: always}
+    _flexstart_teardown: {state: absent, check_mode: true, disrupt: always}
 
 - name: Show the list, and stop unless all of it may go
   ansible.builtin.import_tasks: report.yml

@@ -39,6 +39,6 @@ attributes:
 
     PRIVATE = r"""
 options: {}
-author: The flexstart.gcp maintainers (!UNKNOWN)
-notes: B(Do not call this module.) It serves the collection's own roles and playbooks, and may go in any release.
+notes:
+  - B(Do not call this module.) It serves the collection's own roles and playbooks, and may go in any release.
 """

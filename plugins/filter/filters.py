@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
@@ -15,6 +16,7 @@ from ..module_utils._core.errors import FlexstartError, InputError, located
 from ..module_utils._core.values import parse_mapping, without_blanks
 from ..module_utils._gcsfuse.option_input import closest_option
 from ..module_utils._gcsfuse.wanted import parse_mounts, unknown_flag, with_defaults
+from ..module_utils._gke.pools.options import OPTIONS as POOL_OPTIONS
 from ..module_utils._kubernetes import workload
 from ..module_utils._module import CLOUD_OPTIONS
 from ..module_utils._tpu import shapes
@@ -50,11 +52,14 @@ def validate_mounts(items: Sequence[object] | None, defaults: object = None) -> 
 
 
 def merge_options(variables: Mapping[str, object]) -> dict[str, dict[str, Any]]:
-    """A misspelt credential counts as one for the cloud, so that a module refuses it and masks its value."""
+    """A misspelt option may be a credential. It goes where a module masks it, or goes on without its value."""
     merged: dict[str, dict[str, Any]] = {"cloud": {}, "own": {}}
     for variable, value in variables.items():
         for name, option in without_blanks(parse_mapping(variable, value)).items():
-            merged["cloud" if variable == "gcp_auth" or name in CLOUD_OPTIONS else "own"][name] = option
+            if variable == "gcp_auth" or name in CLOUD_OPTIONS:
+                merged["cloud"][name] = option
+            else:
+                merged["own"][name] = option if name in (*POOL_OPTIONS, "wait", "validate_only") else "hidden"
     return merged
 
 
@@ -76,5 +81,7 @@ class FilterModule:
             "tpu_workload": _reporting(workload.manifests),
             "_tpu_workloads": _reporting(tpu_workloads),
             "_gcsfuse_validate": _reporting(validate_mounts),
+            # A playbook may be run through a link, which has no tasks folder beside it.
+            "_shared_tasks": lambda name: str(Path(__file__).resolve().parents[2] / "playbooks/tasks" / name),
             "_merge_options": _reporting(merge_options),
         }

@@ -78,8 +78,8 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 
 from ..module_utils._core.errors import FlexstartError
-from ..module_utils._core.names import content_hash, parse_zone
-from ..module_utils._core.values import parse_choice, refuse_unknown, split_list
+from ..module_utils._core.names import content_hash, parse_names, parse_zone
+from ..module_utils._core.values import parse_choice, refuse_unknown
 from ..module_utils._gcp.client import Client, Json
 from ..module_utils._gcp.settings import resolve_settings
 from ..module_utils._module import CLOUD_OPTIONS
@@ -112,7 +112,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         return self.templar.template(self.get_option(name))
 
     def _workers(self, path: str, may_read_cache: bool) -> list[Json]:
-        zones = sorted({parse_zone("zones", zone) for zone in split_list(self._option("zones"))})
+        zones = parse_names("zones", self._option("zones"), parse_zone)
         settings = resolve_settings({name: self._option(name) for name in CLOUD_OPTIONS}, os.environ)
         if not self.get_option("cache"):
             return list_workers(Client(settings), zones)

@@ -9,7 +9,7 @@ module: _report
 short_description: Private to the status, drift and teardown playbooks
 version_added: 0.2.0
 description: Prints the table of each host's C(_report_results), and judges it. It runs on the control node.
-extends_documentation_fragment: [flexstart.gcp.attributes.private]
+extends_documentation_fragment: [flexstart.gcp.attributes.info, flexstart.gcp.attributes.private]
 options:
   step: {description: What the table is about., type: str, choices: [read, answers, list, remove], required: true}
   confirm: {description: A teardown's C(teardown_confirm)., type: raw}
@@ -17,5 +17,5 @@ options:
   with_pools: {description: Whether the play includes the control node., type: bool}
 """
 
-EXAMPLES = "# None, as it is private."
+EXAMPLES = "# None, as it is private.\n"
 RETURN = "# Only its callers read the result."

@@ -15,7 +15,8 @@ from .parallel import in_parallel
 # An outcome's health. DRIFT is for a difference that no step may put right, and UNKNOWN for a failed read.
 OK, WAITING, DRIFT, BROKEN, UNKNOWN = "ok", "waiting", "drift", "broken", "unknown"
 
-_Wanted = TypeVar("_Wanted", contravariant=True)
+_Wanted_contra = TypeVar("_Wanted_contra", contravariant=True)
+_Wanted = TypeVar("_Wanted")
 _Found = TypeVar("_Found")
 _Plan = TypeVar("_Plan")
 
@@ -66,13 +67,13 @@ class Change(Generic[_Plan]):
     stage: int = 0  # Changes of a lower stage finish first.
 
 
-class Kind(Protocol[_Wanted, _Found, _Plan]):
+class Kind(Protocol[_Wanted_contra, _Found, _Plan]):
     changes_at_once: int
 
-    def read(self, wanted: _Wanted) -> _Found:
+    def read(self, wanted: _Wanted_contra) -> _Found:
         """Never writes."""
 
-    def plan(self, wanted: _Wanted, found: _Found) -> Sequence[Change[_Plan]]:
+    def plan(self, wanted: _Wanted_contra, found: _Found) -> Sequence[Change[_Plan]]:
         """Knows nothing of check mode. Raises to refuse the whole task."""
 
     def require_idle(self, change: Change[_Plan], step: Step) -> None:

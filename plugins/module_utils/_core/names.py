@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 
-from .values import bad_value, parse_matching, split_list
+from .values import Parser, bad_value, parse_matching, split_list
 
 _NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 _REGION = r"[a-z]+-[a-z]+[0-9]+"
@@ -24,9 +24,11 @@ def parse_name(option: str, value: object, max_length: int = 63) -> str:
     return parse_matching(option, value, f"(?=.{{1,{max_length}}}$){_NAME}", "a valid name", fix)
 
 
-def parse_names(option: str, value: object) -> list[str]:
-    """A set of names, such as network tags."""
-    return sorted({parse_name(option, name) for name in split_list(value)})
+def parse_names(option: str, value: object, parse: Parser = parse_name) -> list[str]:
+    """A set of names, such as network tags. Blanks alone, as from an empty template, are not taken for "none"."""
+    if value and not split_list(value):
+        raise bad_value(option, value, "a list of names", "For none, write [].")
+    return sorted({parse(option, name) for name in split_list(value)})
 
 
 def parse_link(option: str, value: object, collection: str, expected: str, prefix: str = "") -> str:

@@ -11,6 +11,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any, TypeVar
 
 from .errors import InputError, located, try_each
@@ -44,12 +45,12 @@ def without_blanks(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse_text(option: str, value: object) -> str:
-    """YAML turns `true` and `7` into other types, which read back the same. It loses digits of `1.10`."""
+    """YAML turns `true`, `7` and dates into other types, which read back the same. It loses digits of `1.10`."""
     if value is None:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
-    if not isinstance(value, (str, int)):
+    if not isinstance(value, (str, int, date)):
         raise bad_value(option, value, "text", "Put it in quotes: YAML reads an unquoted 1.30 as 1.3.")
     return str(value).strip()
 

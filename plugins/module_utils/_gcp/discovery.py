@@ -44,7 +44,7 @@ def _document(api: str, version: str) -> dict[str, Any]:
 def list_apis() -> set[str]:
     with required_libraries():
         from googleapiclient.discovery_cache import DISCOVERY_DOC_DIR
-    return {path.name.partition(".")[0] for path in Path(DISCOVERY_DOC_DIR).glob("*.*.json")}
+    return {path.name.partition(".")[0].lower() for path in Path(DISCOVERY_DOC_DIR).glob("*.*.json")}
 
 
 def describe_method(api: str, version: str, method: str) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class CloudSettings:
 
     def endpoint(self, api: str) -> str | None:
         """Checked on use, since a variable that was set for gcloud may be about an API that we never call."""
-        url = self.api_endpoints.get(api)
+        url = self.api_endpoints.get(api.lower())
         return url and _check_endpoint(api, url)
 
 

@@ -15,9 +15,8 @@ from .._host.files import apply_changes
 from .._host.systemd import forget_failure, read_journal, read_unit, systemctl
 from . import install as ray_install
 from . import live as ray_live
-from . import token as ray_token
 from .live import UNIT
-from .node import TOKEN, UNIT_FILE, Node
+from .node import HOW_TO_GET_A_TOKEN, TOKEN, UNIT_FILE, Node
 from .plan import RayPlan
 from .settings import RaySettings
 
@@ -70,7 +69,7 @@ def _check_head(plan: RayPlan) -> None:
             "this play. Check the firewall too."
         )
     if node.token == "":
-        raise InputError(f"The auth token of the Ray head could not be read. {ray_token.HOW_TO_GET_ONE}")
+        raise InputError(f"The auth token of the Ray head could not be read. {HOW_TO_GET_A_TOKEN}")
 
 
 def _wait(settings: RaySettings, is_done: Callable[[], bool]) -> bool:

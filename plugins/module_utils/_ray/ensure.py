@@ -15,9 +15,8 @@ from .._core.words import spell_actions
 from .._host.files import FileChange
 from . import install as ray_install
 from . import live as ray_live
-from . import token as ray_token
 from .apply import STEPS
-from .node import ENVIRONMENT, LABELS, RESOURCES, TOKEN, Node, wanted_node
+from .node import ENVIRONMENT, LABELS, RESOURCES, TOKEN, Node, choose_token, provides_token, wanted_node
 from .plan import FoundRay, RayPlan, plan_node, refuse_blind_change
 from .read import read_ray
 from .settings import RaySettings
@@ -40,8 +39,8 @@ class Ray:
         node = wanted_node(wanted, self._facts, head_ips)
         if starts:
             version = wanted.version if wanted.install else ray_install.check_existing_ray(wanted)
-            if ray_token.is_ours_to_provide(wanted, version):
-                node = replace(node, token=ray_token.choose(wanted, node.path(TOKEN), self._head_token, bool(head_ips)))
+            if provides_token(wanted, version):
+                node = replace(node, token=choose_token(wanted, node.path(TOKEN), self._head_token, bool(head_ips)))
         return node, replace(read_ray(node), was_idle=self._was_idle, runs_head=ray_live.runs_head())
 
     def plan(self, wanted: RaySettings, found: tuple[Node, FoundRay]) -> list[Change[RayPlan]]:

@@ -7,19 +7,26 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
+import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._core.errors import InputError
 from .._host.commands import SYSTEM_PATH
-from .._host.files import File, text_file
+from .._host.files import File, read_text, text_file
 from .._tpu.host_facts import ray_resources
 from .live import UNIT
-from .settings import Address, RaySettings, parse_labels
+from .settings import Address, RaySettings, parse_labels, release_of
 
 UNIT_FILE = f"/etc/systemd/system/{UNIT}"
 LABELS, RESOURCES, ENVIRONMENT, TOKEN = "labels.json", "resources.json", "environment", "auth_token"
+
+HOW_TO_GET_A_TOKEN = (
+    "Put the head in the inventory, under the address in ray_tpu_head_address, or set ray_tpu_auth_token to the "
+    "cluster's token."
+)
+_TOKEN_BY_DEFAULT = (2, 61)  # From this release on, Ray's nodes and drivers must share a token.
 
 MARK = "flexstart.gcp.ray_tpu"  # Tells our unit and environment file from the site's, so it may never change.
 _NOTE = f"# Written by the {MARK} role, which overwrites any edit.\n"
@@ -76,6 +83,19 @@ class Node:
 def wanted_node(settings: RaySettings, facts: Mapping[str, Any], head_ips: Sequence[str] = ()) -> Node:
     labels = parse_labels("This host's TPU (ray_tpu_labels can override it)", facts["ray_labels"] | settings.labels)
     return Node(settings, labels, {**ray_resources(labels), **settings.resources}, head_ips)
+
+
+def provides_token(settings: RaySettings, version: str) -> bool:
+    if settings.environment.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+        return False
+    mode = settings.environment.get("RAY_AUTH_MODE", "").lower()
+    return mode == "token" if mode else bool(settings.auth_token) or release_of(version) >= _TOKEN_BY_DEFAULT
+
+
+def choose_token(settings: RaySettings, path: str, head_token: str, is_head: bool) -> str:
+    """Empty for a worker that has yet to be told its head's."""
+    known = settings.auth_token or head_token.strip() or (read_text(path) or "").strip()
+    return known or (secrets.token_hex(32) if is_head else "")
 
 
 def wanted_files(node: Node, python: str, foreign: Collection[str] = ()) -> dict[str, File | None]:

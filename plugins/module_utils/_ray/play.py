@@ -11,9 +11,9 @@ from typing import Any
 
 from .._core.errors import InputError
 from .._tpu.host_facts import SLICE_NAME, WORKER_ID
+from .node import HOW_TO_GET_A_TOKEN
 from .settings import parse_labels
 from .slices import Member, Slice, name_some, nameless_faults, slices_of
-from .token import HOW_TO_GET_ONE
 
 Json = Mapping[str, Any]
 
@@ -60,7 +60,7 @@ def token_sources(play: Play) -> dict[str, str]:
         elif found["lacks_token"]:
             stranded.append(host)
     if stranded:
-        raise InputError(f"Ray on {name_some(stranded)} needs its head's auth token. {HOW_TO_GET_ONE}")
+        raise InputError(f"Ray on {name_some(stranded)} needs its head's auth token. {HOW_TO_GET_A_TOKEN}")
     return sources
 
 

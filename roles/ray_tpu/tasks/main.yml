@@ -2,8 +2,14 @@
 - name: Manage Ray on TPU hosts
   tags: [ray_tpu]
   block:
+    # As the login user, because sudo would drop the TPU_ variables.
+    - name: Find each host's place in its slice
+      flexstart.gcp.tpu_facts: {timeout: 5s}
+      become: false
+
     - name: See what each host needs
       ansible.builtin.import_tasks: plan.yml
+      any_errors_fatal: true  # A slice with new labels on only some of its hosts is of no use.
 
     - name: Check that each slice is whole
       flexstart.gcp._ray_tpu_check:

@@ -2,11 +2,9 @@
 - name: Remove Ray
   check_mode: "{{ _flexstart_teardown.check_mode }}"
   tags: [ray_tpu]
-  vars:
-    _ray_tpu_overrides: {state: absent, disrupt: "{{ _flexstart_teardown.disrupt }}"}
   block:
     - name: See what there is of Ray
-      ansible.builtin.import_tasks: plan.yml
+      ansible.builtin.import_tasks: status.yml
 
     - name: Remove Ray from the workers, which ask their head whether they are idle
       flexstart.gcp._ray_tpu_node: &removal

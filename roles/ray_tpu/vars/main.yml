@@ -1,10 +1,8 @@
 ---
-# Status and teardown set the overrides, which not even an extra variable may beat.
-_ray_tpu_variables: "{{ _ray_tpu_given | combine(_ray_tpu_overrides | default({})) }}"
-_ray_tpu_given:
+_ray_tpu_variables:
   head_address: "{{ ray_tpu_head_address }}"
-  state: "{{ ray_tpu_state }}"
-  disrupt: "{{ ray_tpu_disrupt }}"
+  state: "{{ _flexstart_teardown.state | default(ray_tpu_state) }}"
+  disrupt: "{{ _flexstart_teardown.disrupt | default(_ray_tpu_status_disrupt) | default(ray_tpu_disrupt) }}"
   labels: "{{ ray_tpu_labels }}"
   resources: "{{ ray_tpu_resources }}"
   config_dir: "{{ ray_tpu_config_dir }}"

@@ -3,7 +3,7 @@ _slurm_flex_variables:
   partitions: "{{ slurm_flex_partitions }}"
   partition_defaults: "{{ slurm_flex_partition_defaults }}"
   mount_defaults: "{{ slurm_flex_mount_defaults }}"
-  state: "{{ 'absent' if _flexstart_teardown is defined else slurm_flex_state }}"
+  state: "{{ _flexstart_teardown.state | default(slurm_flex_state) }}"
   disrupt: "{{ _flexstart_teardown.disrupt | default(slurm_flex_disrupt) }}"
   conf: "{{ slurm_flex_conf }}"
   bin_dir: "{{ slurm_flex_bin_dir }}"

@@ -17,7 +17,6 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._ray import install 
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray import live as ray_live
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray import node as ray_node
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray import read as ray_read
-from ansible_collections.flexstart.gcp.plugins.module_utils._ray import token as ray_token
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray.ensure import Ray
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray.live import Raylet, Standing
 from ansible_collections.flexstart.gcp.plugins.module_utils._ray.node import UNIT_FILE, wanted_files
@@ -153,12 +152,12 @@ def test_plans(variables, found, actions, waits):
     ],
 )
 def test_when_the_role_provides_a_token(version, variables, provided):
-    assert ray_token.is_ours_to_provide(node(**variables).settings, version) == provided
+    assert ray_node.provides_token(node(**variables).settings, version) == provided
 
 
 def test_a_token_is_the_given_one_or_the_heads_or_the_old_one_and_only_a_head_makes_one(tmp_path):
     def choose(head_token="", is_head=False, **variables):
-        return ray_token.choose(node(**variables).settings, str(tmp_path / "token"), head_token, is_head)
+        return ray_node.choose_token(node(**variables).settings, str(tmp_path / "token"), head_token, is_head)
 
     assert choose() == ""
     assert choose(is_head=True) != choose(is_head=True)
@@ -241,3 +240,17 @@ def test_removal_takes_the_token_and_environment_that_the_role_wrote(host, tmp_p
 def test_starting_overwrites_no_file_of_the_sites(path):
     with pytest.raises(FlexstartError, match=f"{path} exists, and the role did not write it"):
         wanted_files(node(), "/bin/python", {path})
+
+
+@pytest.mark.parametrize("variables", [{"disrupt": "if_idle", "labels": {"a": "b"}}, {"state": "absent"}])
+def test_work_that_comes_between_the_plan_and_the_stop_keeps_ray_running(monkeypatch, variables):
+    wanted = node(**variables)
+    found = running(wanted, idle=True)
+    monkeypatch.setattr(Ray, "read", lambda *_: (wanted, found))
+    monkeypatch.setattr(ray_live, "listens", lambda _head: True)
+    monkeypatch.setattr(ray_live, "find_raylet", lambda: found.raylet)
+    monkeypatch.setattr(ray_live, "ask_cluster", lambda *_, **__: Standing(wanted.labels, idle=False))
+    monkeypatch.setattr(ray_apply, "systemctl", lambda *words: pytest.fail(f"systemctl {words}"))
+    [outcome] = converge(Ray(FACTS), wanted.settings, check_mode=False)
+    assert "now has running jobs or actors" in outcome.error.msg
+    assert (outcome.actions, outcome.result["node"]["running"]) == ([], True)

@@ -61,7 +61,7 @@ def read_secret(url: str) -> bytes:
     for attempt in range(_FETCH_TRIES):
         try:
             request = urllib.request.Request(url, headers={"Authorization": f"Bearer {_read_token()}"})
-            with urllib.request.urlopen(request, timeout=_FETCH_SECONDS) as reply:
+            with urllib.request.build_opener().open(request, timeout=_FETCH_SECONDS) as reply:
                 return base64.b64decode(json.load(reply)["payload"]["data"])
         except urllib.error.HTTPError as error:
             problem = f"HTTP {error.code}: {' '.join(error.read().decode(errors='replace').split())}"

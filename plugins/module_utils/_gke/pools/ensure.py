@@ -83,7 +83,7 @@ class Pools:
             now = plan.after if writer.operation else _read_back(plan, pool, is_written, bool(outcome.error))
         # A write that was left running may yet mend the pool.
         is_final = self._wait or outcome.is_prediction or not plan.writes
-        if pool and is_broken(pool) and is_final and not outcome.error:
+        if pool and is_broken(pool) and is_final and not outcome.error and not plan.is_spared:
             outcome.error = explain_breakage(pool)
 
         outcome.result = {
@@ -102,7 +102,7 @@ class Pools:
 
     def _make_change(self, plan: PoolPlan) -> Change[PoolPlan]:
         self._writers[id(plan)] = PoolWriter(self._client, plan, self._wait)
-        steps = list_steps(plan, self._wait)
+        steps = [] if plan.is_spared else list_steps(plan, self._wait)
         return Change("pool", plan.name, plan.wanted.cluster.name, plan, steps, plan.warnings, plan.blocker)
 
     def _create_policy_once(self, policy: Item, pool_name: str) -> None:

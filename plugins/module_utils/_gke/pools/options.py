@@ -31,7 +31,7 @@ _RESERVATION = (
 def parse_settings(options: Mapping[str, Any]) -> PoolSettings:
     """Check and normalise each option on its own. `options` has passed the argument spec."""
     given = {
-        name: parse(name, options[name]) for name, (_, parse) in _SETTINGS.items() if options.get(name) is not None
+        name: parse(name, options[name]) for name, (_type, parse) in _SETTINGS.items() if options.get(name) is not None
     }
     if given.get("reservation"):
         given.setdefault("capacity", "reservation")
@@ -152,7 +152,7 @@ _SETTINGS: Mapping[str, tuple[dict[str, str], values.Parser]] = {
 REQUIRED = ("name", "cluster", "location")
 OPTIONS: Mapping[str, Mapping[str, Any]] = {
     **dict.fromkeys((*REQUIRED, "tpu_type"), _STR),
-    **{name: conversion for name, (conversion, _) in _SETTINGS.items()},
+    **{name: conversion for name, (conversion, _parse) in _SETTINGS.items()},
     "slices": _INT,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "disrupt": {"type": "str", "choices": DISRUPT_CHOICES, "default": "never"},

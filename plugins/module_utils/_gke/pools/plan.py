@@ -48,6 +48,7 @@ class PoolPlan:
     writes: list[Step] = field(default_factory=list)
     new_policy: Item | None = None
     use: str | None = None
+    is_spared: bool = False  # Someone else's, so neither waited for nor judged.
     blocker: str | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -131,7 +132,8 @@ def _plan_removal(plan: PoolPlan) -> None:
         return
     plan.before = plan.survey.settings(found)
     if wanted.is_teardown and is_requested(found):
-        plan.after, plan.use = plan.before, "a request made it, so only the request playbook releases it"
+        plan.after, plan.is_spared = plan.before, True
+        plan.use = "a request made it. Take it out of the inventory, then release it"
         return
     if wanted.state == "present":
         count = f"slices: {wanted.slices}" if wanted.slices else "a pool without slices"

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable
 
 from ..._core.durations import format_duration
+from ..._core.words import first_few
 
 PROGRESS_FILE = "_FLEXSTART_PROGRESS_FILE"  # The environment variable that names the file.
 _SHOWN = 5
@@ -29,5 +30,6 @@ def summary(lines: Iterable[str], seconds: float) -> list[str]:
     states = dict(line.rstrip("\n").split("\t", 1) for line in lines if line.endswith("\n"))
     waiting = [f"{pool}: {state}, {format_duration(seconds)} so far" for pool, state in states.items() if state]
     if len(waiting) > _SHOWN:
-        return [*waiting[:_SHOWN], f"and {len(waiting) - _SHOWN} more pools; {len(states) - len(waiting)} done"]
+        shown = first_few(waiting, _SHOWN, "\n")
+        return f"{shown} pools; {len(states) - len(waiting)} done".splitlines()
     return waiting

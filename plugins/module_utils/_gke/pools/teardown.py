@@ -65,7 +65,7 @@ def tear_down(client: Client, removals: Sequence[Removal], check_mode: bool) -> 
     ours = _list_own_policies(removals, pools)
     regions = sorted({policy.place for policy in ours})
     found = [policy for region in regions for policy in list_policies(client, region) if policy in ours]
-    gone = {(_cluster_of(pool), pool.name) for pool in pools if pool.actions and not pool.error}
+    gone = {(_cluster_of(pool), pool.name) for pool in pools if pool.result["state"] == "absent"}
     users = _find_policy_users(client, found, gone) if found else {}
     wanted = [WantedItem(policy, "absent", is_clean_up=True, use=users.get(policy)) for policy in found]
     return [*pools, *converge(Resources(client, listed=found), wanted, check_mode)]

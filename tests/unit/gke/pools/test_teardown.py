@@ -154,3 +154,17 @@ def test_a_policy_that_the_user_named_in_another_form_stays(create, tear_down, c
     create(OURS)
     assert not tear_down({**OURS, "workload_policy": f"{prefix}flexstart-2x2x2"})["failed"]
     assert left(cloud) == ["flexstart-2x2x2"]
+
+
+@pytest.mark.parametrize("status", ["ERROR", "PROVISIONING"])
+def test_the_state_of_a_request_does_not_hold_a_teardown_up(create, tear_down, cloud, status):
+    create({**OURS, "resource_labels": {"flexstart-request": "true"}})
+    cloud.edit("pools", "ironwood-0", {"status": status})
+    assert [tear_down({**OURS, "slices": None}, check=check)["failed"] for check in (True, False)] == [False, False]
+    assert cloud.count("nodePools.get") == 0
+
+
+def test_the_policy_of_a_pool_that_is_already_on_its_way_out_is_listed(create, tear_down, cloud):
+    create({**OURS, "slices": None})
+    cloud.edit("pools", "ironwood", {"status": "STOPPING"})
+    assert fates(tear_down({**OURS, "slices": None}, check=True)) == [("flexstart-2x2x2", ["delete"])]
