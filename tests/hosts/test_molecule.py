@@ -1,11 +1,11 @@
 import pytest
 from ansible_runs import ROOT, run_command
 
-# gke_tpu needs no hosts, so tests/integration/gke runs it.
-SCENARIOS = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {"gke_tpu"})
+# gke_tpu needs no hosts, so tests/integration/gke runs it. `site` takes all roles along their main path.
+SINGLE_ROLES = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {"gke_tpu", "site"})
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", ["site", *(pytest.param(name, marks=pytest.mark.matrix) for name in SINGLE_ROLES)])
 def test_scenario(scenario):
     run = run_command(ROOT / "tests/sandbox/sandbox", "molecule", scenario)
     assert run.rc == 0, run.output

@@ -130,6 +130,8 @@ def test_the_inventory_plugin(acme):
     assert listed["ray_tpu"]["hosts"] == ["slice-w-0"]
 
 
+# Their route is the manual's, with other machines.
+@pytest.mark.matrix
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("examples/*/")), ids=lambda folder: folder.name)
 def test_an_example_inventory(acme, folder):
     for path in folder.rglob("*.yml"):

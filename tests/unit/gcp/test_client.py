@@ -1,12 +1,20 @@
+import http.server
+import json
 import sys
+import threading
+from urllib.parse import urlsplit
 
 import pytest
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import DeadlineExceeded, InputError
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import (
+    DeadlineExceeded,
+    FlexstartError,
+    InputError,
+)
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import connect
-from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import build_request
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import build_request, list_apis
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.errors import ApiError, OperationError
-from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.operations import wait_for
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.operations import call_and_wait, wait_for
 
 REGION = "us-central1"
 
@@ -108,3 +116,76 @@ def test_a_missing_library_gives_the_install_command(cloud, run_module, monkeypa
     monkeypatch.setitem(sys.modules, "requests", None)
     result = run_module("compute_workload_policy_info", {"region": REGION})
     assert f"{sys.executable} -m pip install google-api-python-client google-auth" in result["msg"]
+
+
+@pytest.fixture
+def other_api(cloud):
+    """A server for APIs that the emulator lacks. It gives the replies in turn, and notes each request."""
+    replies, requests = [], []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def answer(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            requests.append(f"{self.command} {self.path}")
+            reply = replies.pop(0)
+            self.send_response(204 if reply is None else 200)
+            self.end_headers()
+            self.wfile.write(b"" if reply is None else json.dumps(reply).encode())
+
+        do_GET = do_POST = do_DELETE = answer
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/", replies, requests
+        server.shutdown()
+
+
+@pytest.mark.parametrize("suffix", ["", "storage/v1/"])
+def test_any_api_follows_its_endpoint_and_may_answer_with_no_content(other_api, monkeypatch, suffix):
+    url, replies, requests = other_api
+    replies += [None, None]
+    by_option = connect({"api_endpoints": {"Storage": url + suffix}})
+    monkeypatch.setenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE", url + suffix)
+    for client in (by_option, connect({})):
+        assert call_and_wait(client.api("storage"), "buckets.delete", None, "delete it", bucket="owl") == {}
+    assert requests == ["DELETE /storage/v1/b/owl"] * 2
+
+
+@pytest.mark.parametrize(
+    ("api", "version", "method", "operation"),
+    [
+        ("serviceusage", "v1", "services.enable", "operations/a"),
+        ("tpu", "v2", "projects.locations.nodes.start", "projects/p/locations/z/operations/a"),
+    ],
+)
+def test_an_operation_in_googles_common_style(other_api, api, version, method, operation):
+    url, replies, requests = other_api
+    replies += [
+        {"name": operation},
+        {"name": operation},
+        {"name": operation, "done": True, "error": {"message": "No."}},
+    ]
+    with pytest.raises(OperationError, match=r"Could not do it .*: No\."):
+        call_and_wait(
+            connect({"api_endpoints": {api: url}}).api(api, version), method, {}, "do it", name="projects/p/x"
+        )
+    assert requests[1:] == [f"GET /{version}/{operation}"] * 2
+
+
+def test_an_unknown_parameter_is_refused(cloud, client):
+    with pytest.raises(FlexstartError, match=r"takes no parameter filtre\. Did you mean filter"):
+        client.api("compute").call("resourcePolicies.list", region=REGION, filtre="x")
+    assert cloud.calls == []
+
+
+def test_a_wrong_override_stops_only_the_calls_to_its_own_api(cloud, monkeypatch):
+    monkeypatch.setenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE", "storage.example.com")
+    client = connect({})
+    assert listed(client) == []
+    with pytest.raises(InputError, match="not a URL"):
+        client.api("storage").call("buckets.list")
+
+
+def test_no_api_is_left_open_to_the_tests(client):
+    assert len(list_apis()) > 100
+    assert [api for api in list_apis() if urlsplit(client.settings.endpoint(api)).hostname != "127.0.0.1"] == []

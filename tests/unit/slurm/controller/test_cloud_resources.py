@@ -140,3 +140,13 @@ def test_lost_replies_make_nothing_twice(cloud, steps):
 
 def test_a_cluster_cannot_slip_into_another_project(cloud, steps):
     assert "in the project old" in steps([A4], installed_project="old")["msg"] and not cloud.writes
+
+
+def test_a_template_is_reported_as_it_is_after_a_failure(cloud, run_module):
+    cloud.fail("regionInstanceTemplates.insert", 403)
+    failed = run_module("compute_flex_template", TEMPLATE)
+    assert (failed["failed"], failed["changed"], failed["template"]["state"]) == (True, False, "absent")
+    name = run_module("compute_flex_template", TEMPLATE)["template"]["name"]
+    cloud.fail("regionInstanceTemplates.delete", 403)
+    kept = run_module("compute_flex_template", {**TEMPLATE, "state": "absent"})["template"]
+    assert (kept["state"], kept["other_versions"]) == ("present", [name])

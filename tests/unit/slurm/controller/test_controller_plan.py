@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 from slurm_partitions import A4, H4D
 
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import Change
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import (
     DisruptionRefused,
     FlexstartError,
@@ -11,7 +12,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import 
 )
 from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import apply_changes, read_text, undo_changes
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.client import SlurmClient
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import program
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import ensure, program, steps
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.daemon import Daemon, Job
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.partitions import parse_partitions
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.planner import (
@@ -309,3 +310,20 @@ def test_a_controller_that_no_vm_can_reach(controller):
     found = replace(controller.found(), slurm_text="ControlMachine=head\nControlAddr=127.0.0.1\n")
     with pytest.raises(InputError, match="which a VM cannot reach"):
         conf_server(found.site())
+
+
+@pytest.mark.parametrize(("disrupt", "guarded"), [("never", True), ("if_idle", True), ("always", False)])
+def test_a_job_that_comes_between_the_plan_and_the_switch_keeps_its_nodes(controller, monkeypatch, disrupt, guarded):
+    controller.apply(GPU)
+    plan = controller.plan({**GPU, "max_nodes": 2}, disrupt=disrupt)
+    monkeypatch.setattr(program, "needs_libraries", lambda _python: False)
+    [switch] = [step for step in steps.list_steps(plan) if step.does == "switch"]
+    assert switch.only_if_idle == guarded
+
+    def look(node):
+        monkeypatch.setattr(Daemon, "jobs", lambda _daemon: [Job("7", ("a4",), (node,))])
+        ensure.Controller(is_first_look=False).require_idle(Change("slurm", "-", "", plan), switch)
+
+    look("gpu-1")
+    with pytest.raises(DisruptionRefused, match=r"jobs that have just come \(7\)"):
+        look("gpu-3")
