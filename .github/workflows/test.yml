@@ -14,9 +14,6 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          # The last is the default. The newest ansible-core needs the first.
-          python-version: |
-            3.13
-            3.11
+          python-version: "3.11"
       - name: Run every check, as root because the sandbox boots hosts
         run: sudo env "PATH=$PATH" CI=true make test
