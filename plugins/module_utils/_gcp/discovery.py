@@ -32,13 +32,22 @@ class HttpRequest:
     action: str  # completes "Could not ..."
 
 
-@cache
-def _document(api: str, version: str) -> dict[str, Any]:
+def _load_document(api: str, version: str) -> dict[str, Any]:
     with required_libraries():
         from googleapiclient.discovery_cache import get_static_doc
-    document: dict[str, Any] = json.loads(get_static_doc(api, version) or "{}")
-    document.pop("schemas", None)  # most of its size
+    return dict(json.loads(get_static_doc(api, version) or "{}"))
+
+
+@cache
+def _document(api: str, version: str) -> dict[str, Any]:
+    document = _load_document(api, version)
+    document.pop("schemas", None)  # Most of its size, and few runs need them.
     return document
+
+
+@cache
+def load_schemas(api: str, version: str) -> dict[str, Any]:
+    return dict(_load_document(api, version).get("schemas", {}))
 
 
 def list_apis() -> set[str]:
