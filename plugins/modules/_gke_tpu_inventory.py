@@ -17,7 +17,7 @@ options:
   answers: {description: The request's options or the teardown's C(disrupt)., type: dict, default: {}}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 from collections.abc import Callable

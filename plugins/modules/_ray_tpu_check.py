@@ -17,5 +17,5 @@ options:
   answers: {description: The TPU facts of the hosts that an earlier check asked for., type: list, elements: dict}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."

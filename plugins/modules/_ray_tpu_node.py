@@ -18,7 +18,7 @@ options:
   facts: {description: What M(flexstart.gcp.tpu_facts) found., type: dict, required: true}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 from ..module_utils._core.converge import converge

@@ -17,5 +17,5 @@ options:
   with_pools: {description: Whether the play includes the control node., type: bool}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."

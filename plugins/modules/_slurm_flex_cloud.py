@@ -16,7 +16,7 @@ options:
   controller: {description: What the role found on the controller., type: dict, required: true}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 from ..module_utils._gcp.client import connect

@@ -18,7 +18,7 @@ options:
   archive: {description: The flexstart program in base64. The action plugin sets it., type: str}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 import base64
