@@ -13,6 +13,7 @@ from ansible.errors import AnsibleFilterError
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import FlexstartError, InputError, located
+from ..module_utils._core.secrets import find_secrets, hide_secrets, hide_traces
 from ..module_utils._core.values import parse_mapping, without_blanks
 from ..module_utils._gcsfuse.option_input import closest_option
 from ..module_utils._gcsfuse.wanted import parse_mounts, unknown_flag, with_defaults
@@ -31,7 +32,7 @@ def tpu_shape(value: object) -> dict[str, Any]:
         raise InputError(f"{value!r} is not a type name such as v6e-16, or a dict with machine_type and topology.")
     shape = shapes.resolve(*(str(given.get(key) or "").strip() for key in ("tpu_type", "machine_type", "topology")))
     if shape.warning:
-        Display().warning(shape.warning)
+        Display().warning(hide_secrets(shape.warning))
     return shape.describe()
 
 
@@ -69,7 +70,7 @@ def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(*args, **kwargs)
         except FlexstartError as error:
-            raise AnsibleFilterError(error.msg) from None
+            raise AnsibleFilterError(hide_traces(error.msg, find_secrets([args, kwargs]))) from None
 
     return filter_
 

@@ -74,11 +74,12 @@ import os
 import re
 from typing import Any
 
-from ansible.errors import AnsibleParserError
+from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 
 from ..module_utils._core.errors import FlexstartError
 from ..module_utils._core.names import content_hash, parse_names, parse_zone
+from ..module_utils._core.secrets import find_secrets, hide_secrets
 from ..module_utils._core.values import parse_choice, refuse_unknown
 from ..module_utils._gcp.client import Client, Json
 from ..module_utils._gcp.settings import resolve_settings
@@ -97,12 +98,19 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         try:
-            # A misspelt filter would list more hosts than were meant.
-            refuse_unknown(f"an option of {self.NAME}", self._read_config_data(path), self.get_options())
-            states = [parse_choice("states", state, STATES) for state in self._option("states")]
-            workers = select_workers(self._workers(path, may_read_cache=cache), states, self.get_option("query"))
+            self._add_workers(path, may_read_cache=cache)
         except FlexstartError as error:
             raise AnsibleParserError(error.msg) from None
+        except AnsibleError as error:
+            if find_secrets(str(error)):  # Ansible quotes a value that it refuses.
+                raise AnsibleParserError(hide_secrets(str(error))) from None
+            raise
+
+    def _add_workers(self, path: str, may_read_cache: bool) -> None:
+        # A misspelt filter would list more hosts than were meant.
+        refuse_unknown(f"an option of {self.NAME}", self._read_config_data(path), self.get_options())
+        states = [parse_choice("states", state, STATES) for state in self._option("states")]
+        workers = select_workers(self._workers(path, may_read_cache), states, self.get_option("query"))
         self.inventory.add_group("tpu_vms")
         for worker in workers:
             self._add(worker)

@@ -10,25 +10,25 @@ from __future__ import annotations
 import json
 import os
 import signal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NoReturn, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.common.parameters import sanitize_keys
 from ansible.module_utils.errors import UnsupportedError
 
 from ._core.converge import Outcome
 from ._core.errors import FlexstartError, InputError, merge_errors
-from ._core.names import is_key_text
+from ._core.secrets import SHORTEST_SECRET, find_secrets, hide_secrets, hide_traces, list_texts
 from ._core.values import parse_each, refuse_missing, refuse_unknown, without_blanks
 
 Options = Mapping[str, Mapping[str, Any]]
 _Wanted = TypeVar("_Wanted")
 
 MAX_ITEMS = 1000
-_SHORTEST_SECRET = 16
-_SECRET_KEY_FIELDS = ("private_key", "private_key_id", "client_secret", "refresh_token")
+_SECRET_VARIABLES = ("GCP_ACCESS_TOKEN", "GCP_SERVICE_ACCOUNT_CONTENTS")
 
 # Their environment variables are read in _gcp.settings, where an option can beat them.
 CLOUD_OPTIONS: Options = {
@@ -43,19 +43,32 @@ CLOUD_OPTIONS: Options = {
 }
 
 
-class _CloudModule(AnsibleModule):  # type: ignore[misc]
-    """Ansible echoes and logs a credential in full if it comes under a misspelt name, or in the wrong place."""
+class _MaskingModule(AnsibleModule):  # type: ignore[misc]
+    """Ansible echoes and logs every option that is not marked no_log. This masks a secret wherever it was put."""
+
+    _secrets: Collection[str] = ()
 
     def _load_params(self) -> None:
         super()._load_params()
         given = {name: value for name, value in self.params.items() if not name.startswith("_ansible_")}
+        inherited = [os.environ.get(name, "").strip() for name in _SECRET_VARIABLES]
+        # An unknown name may be a credential's, misspelt.
         strays = [value for name, value in given.items() if name not in self.argument_spec]
-        items = [item for value in given.values() if isinstance(value, list) for item in value]
-        for item in (item for item in items if isinstance(item, Mapping)):
-            strays += [item.get("service_account_contents"), item.get("access_token")]
-        if is_key_text(path := str(given.get("service_account_file"))):
-            strays.append(path)
-        self.no_log_values.update(text for text in _leaves(strays) if len(text) >= _SHORTEST_SECRET)
+        self.no_log_values.update(text for text in list_texts([strays, inherited]) if len(text) >= SHORTEST_SECRET)
+        self._secrets = find_secrets([given, inherited])
+        self.no_log_values.update(self._secrets)
+
+    def exit_json(self, **fields: Any) -> None:
+        self._mask_keys()
+        super().exit_json(**fields)
+
+    def fail_json(self, msg: str, **fields: Any) -> None:
+        self._mask_keys()
+        super().fail_json(hide_traces(hide_secrets(str(msg)), self._secrets), **fields)
+
+    def _mask_keys(self) -> None:
+        """Ansible masks only a dictionary's values, but reads base64 that ends in = as a key with no value."""
+        self.params: dict[str, Any] = sanitize_keys(self.params, self._secrets)
 
 
 class Module:
@@ -78,12 +91,11 @@ class Module:
         spec = {**options, **self._task_options}
         if list_option:
             spec[list_option] = {"type": "list", "elements": "dict"}
-        signs_in = "service_account_contents" in spec
-        self.ansible = (_CloudModule if signs_in else AnsibleModule)(argument_spec=spec, supports_check_mode=True)
+        self.ansible = _MaskingModule(argument_spec=spec, supports_check_mode=True)
         self.params: dict[str, Any] = self.ansible.params
         self.check_mode: bool = self.ansible.check_mode
-        if signs_in:
-            self._mask_only_secrets()
+        if "service_account_contents" in spec:
+            self._unmask_public_fields()
             # Python would let the worker threads finish first, and they may still write to the cloud.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -124,25 +136,21 @@ class Module:
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in dict.fromkeys(warnings):
-            self.ansible.warn(warning)
+            self.ansible.warn(hide_secrets(warning))
 
     def exit(self, **result: Any) -> NoReturn:
         """End a task that has no outcomes, such as a read-only one."""
         self.ansible.exit_json(**{"changed": False, **result})
         raise AssertionError("exit_json returned")
 
-    def _mask_only_secrets(self) -> None:
-        """Ansible masks every value of a key given as a dict, the project id too, and nothing from the environment."""
-        masked = self.ansible.no_log_values
+    def _unmask_public_fields(self) -> None:
+        """Ansible masks every value of a key that is given as a dict, and so the project's id in every result."""
         key = self.params["service_account_contents"]
         if isinstance(key, Mapping):
-            masked.difference_update(_leaves(key))
-            # Keeps the key's own text out of the task's echoed arguments.
-            key = self.params["service_account_contents"] = json.dumps(dict(key))
-        for text in (key, os.environ.get("GCP_SERVICE_ACCOUNT_CONTENTS")):
-            if text:
-                masked.update({str(text), *_key_secrets(str(text))})
-        masked.update(filter(None, [os.environ.get("GCP_ACCESS_TOKEN", "").strip()]))
+            self.ansible.no_log_values.difference_update(set(list_texts(key)) - find_secrets(key))
+            # As one text, the key stays out of the task's echoed arguments.
+            self.params["service_account_contents"] = json.dumps(dict(key))
+            self.ansible.no_log_values.add(self.params["service_account_contents"])
 
 
 def check_options(options: Options, item: Mapping[str, Any], required: Sequence[str] = ()) -> dict[str, Any]:
@@ -155,20 +163,6 @@ def check_options(options: Options, item: Mapping[str, Any], required: Sequence[
     checked = dict(result.validated_parameters)
     refuse_missing(checked, required)
     return checked
-
-
-def _leaves(value: Any) -> set[str]:
-    if isinstance(value, (Mapping, list)):
-        return {leaf for part in (value.values() if isinstance(value, Mapping) else value) for leaf in _leaves(part)}
-    return {str(value)}
-
-
-def _key_secrets(text: str) -> set[str]:
-    try:
-        key = json.loads(text)
-        return {str(key[name]) for name in _SECRET_KEY_FIELDS if key.get(name)}
-    except (ValueError, AttributeError):
-        return set()
 
 
 def _item_result(outcome: Outcome) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from .secrets import hide_secrets
 from .words import first_few
 
 _Item = TypeVar("_Item")
@@ -15,11 +16,14 @@ _Result = TypeVar("_Result")
 
 
 class FlexstartError(Exception):
-    """A failure that the user can read. `fields` are returned beside the message, for programs."""
+    """A failure that the user can read. `fields` are returned beside the message, for programs.
+
+    A message may quote any input: what could be a key or token is hidden here.
+    """
 
     def __init__(self, msg: str, **fields: Any) -> None:
-        super().__init__(msg)
-        self.msg = msg
+        self.msg = hide_secrets(msg)
+        super().__init__(self.msg)
         self.fields = fields
 
 

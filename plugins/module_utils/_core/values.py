@@ -15,6 +15,7 @@ from datetime import date
 from typing import Any, TypeVar
 
 from .errors import InputError, located, try_each
+from .secrets import find_secrets
 from .words import suggest
 
 Parser = Callable[[str, Any], Any]
@@ -29,7 +30,7 @@ _LONGEST_SHOWN = 200
 
 def bad_value(option: str, value: object, expected: str, fix: str = "") -> InputError:
     """The one wording for a value that is refused."""
-    shown = repr(value)
+    shown = "what looks like a key or token" if find_secrets(value) else repr(value)
     if len(shown) > _LONGEST_SHOWN:
         shown = f"{shown[:_LONGEST_SHOWN]}..."
     return InputError(f"{option}: {shown} is not {expected}. {fix.strip()}".rstrip())

@@ -9,12 +9,13 @@ import os
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from .._core.durations import Deadline, format_duration
 from .._core.errors import DeadlineExceeded, InputError
-from .credentials import TokenSource
+from .credentials import SIGN_IN, TokenSource
 from .discovery import HttpRequest, build_request
 from .errors import ApiError, refusal, required_libraries
 from .settings import CloudSettings, resolve_settings
@@ -22,8 +23,11 @@ from .settings import CloudSettings, resolve_settings
 Json = dict[str, Any]
 OnRetry = Callable[[ApiError], None]
 
+_Result = TypeVar("_Result")
+
 _CONNECT_TIMEOUT = 15
 _READ_TIMEOUT = 60
+_LAST_CHANCE = 3  # Seconds for a call that is made as the time runs out.
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,7 @@ class Client:
         raise AssertionError("unreachable")
 
     def _send_signed(self, request: HttpRequest, body: Json | None) -> Json:
-        if not hasattr(self._local, "session"):
-            self._local.session = self._new_session()
-        token = self._tokens.token(self._local.session)
+        token = self._get_token()
         try:
             return self._send_once(request, body, token)
         except ApiError as error:
@@ -109,15 +111,37 @@ class Client:
             if not self._tokens.discard(token):
                 hint = " An access_token cannot be renewed: give a fresh one, or another kind of credential."
                 raise ApiError(request.action, 401, error.detail + hint, error.reasons) from error
-        return self._send_once(request, body, self._tokens.token(self._local.session))
+        return self._send_once(request, body, self._get_token())
+
+    def _get_token(self) -> str:
+        return self._tokens.valid_token() or self._within_deadline(SIGN_IN, self._tokens.renew)
+
+    def _within_deadline(self, action: str, exchange: Callable[[Any], _Result]) -> _Result:
+        """Runs `exchange` on this thread's session. A timeout of requests bounds only the pause between two bytes."""
+        if not getattr(self._local, "session", None):
+            self._local.session = self._new_session()
+        reply: Future[_Result] = Future()
+
+        def run(session: Any) -> None:
+            try:
+                reply.set_result(exchange(session))
+            except BaseException as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=run, args=(self._local.session,), daemon=True).start()
+        if not wait([reply], max(self.deadline.remaining(), _LAST_CHANCE)).done:
+            self._local.session = None  # The thread that is left behind still uses it.
+            raise self.out_of_time(action, "the reply did not end.")
+        return reply.result()
 
     def _send_once(self, request: HttpRequest, body: Json | None, token: str) -> Json:
         headers = {"Authorization": f"Bearer {token}", "User-Agent": "flexstart.gcp (gzip)"}
         if self._tokens.quota_project:
             headers["X-Goog-User-Project"] = self._tokens.quota_project
         left = max(self.deadline.remaining(), 1)
-        try:
-            response = self._local.session.request(
+
+        def exchange(session: Any) -> Any:
+            return session.request(
                 request.verb,
                 request.url,
                 params=request.query,
@@ -126,6 +150,9 @@ class Client:
                 auth=lambda prepared: prepared,  # else a ~/.netrc entry replaces the token
                 timeout=(min(_CONNECT_TIMEOUT, left), min(_READ_TIMEOUT, left)),
             )
+
+        try:
+            response = self._within_deadline(request.action, exchange)
         except OSError as error:  # the base of every requests error
             raise ApiError(request.action, 0, str(error)) from error
         if response.status_code == 204:

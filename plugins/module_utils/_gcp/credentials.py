@@ -9,17 +9,18 @@ import importlib
 import json
 import os
 import threading
-from functools import partial
 from typing import Any
 
 from .._core.errors import FlexstartError, InputError
 from .._core.names import is_key_text
+from .._core.secrets import find_secrets
+from .._core.values import bad_value
 from .errors import ApiError
 from .settings import CloudSettings
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TOKEN_TIMEOUT = 30
-_SIGN_IN = "get an access token"
+SIGN_IN = "get an access token"
 
 
 class TokenSource:
@@ -30,25 +31,30 @@ class TokenSource:
         self._base, self.project = _base_credentials(settings)
         self._credentials = self._unused_credentials()
         self._lock = threading.Lock()
-        self.quota_project: str | None = None if settings.impersonate_service_account else self._base.quota_project_id
+        own_quota_project = None if settings.impersonate_service_account else self._base.quota_project_id
+        self.quota_project: str | None = settings.quota_project or own_quota_project
 
     def _unused_credentials(self) -> Any:
         """Works on a copy, so that starting over also drops the tokens of the steps in between."""
         base, account = copy.copy(self._base), self._settings.impersonate_service_account
         return _impersonate(base, account, self._settings) if account else base
 
-    def token(self, session: Any) -> str:
+    def valid_token(self) -> str | None:
+        credentials = self._credentials
+        return str(credentials.token) if credentials.valid else None
+
+    def renew(self, session: Any) -> str:
+        """Unless another thread has just done so."""
         from google.auth import exceptions
-        from google.auth.transport.requests import Request
 
         with self._lock:
             if not self._credentials.valid:
                 try:
-                    self._credentials.refresh(partial(Request(session), timeout=_TOKEN_TIMEOUT))
+                    self._credentials.refresh(_make_transport(session))
                 except (exceptions.GoogleAuthError, OSError, ValueError) as error:
                     if _is_transient(error):
-                        raise ApiError(_SIGN_IN, 0, str(error)) from error
-                    raise FlexstartError(f"Could not {_SIGN_IN}: {error}. Check the credential.") from error
+                        raise ApiError(SIGN_IN, 0, str(error)) from error
+                    raise FlexstartError(f"Could not {SIGN_IN}: {error}. Check the credential.") from error
             return str(self._credentials.token)
 
     def discard(self, token: str) -> bool:
@@ -59,6 +65,18 @@ class TokenSource:
             if self._credentials.token == token:
                 self._credentials = self._unused_credentials()
         return True
+
+
+def _make_transport(session: Any) -> Any:
+    """google-auth's own, with a shorter timeout. google-auth needs its `session` to set up mutual TLS."""
+    from google.auth.transport.requests import Request
+
+    class Transport(Request):
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            send: Any = super().__call__
+            return send(*args, **{"timeout": _TOKEN_TIMEOUT, **kwargs})
+
+    return Transport(session)
 
 
 def _is_transient(error: Exception) -> bool:
@@ -110,12 +128,15 @@ def _machine_project() -> str:
 
 
 def _from_file(option: str, path: str) -> tuple[Any, str | None]:
-    if is_key_text(path):
-        raise InputError(f"{option} takes a path. Give the key itself, as JSON, in service_account_contents.")
     try:
         with open(os.path.expanduser(path), "rb") as file:
             return _from_json(f"{option} ({path})", file.read())
     except OSError as error:
+        if is_key_text(path) or find_secrets(path):
+            raise InputError(
+                f"{option} takes a path, but holds what looks like a key or token. "
+                "Give a key's JSON in service_account_contents, and a token in access_token."
+            ) from None
         raise InputError(f"{option}: cannot read {path}: {error.strerror}.") from error
 
 
@@ -156,7 +177,7 @@ def _impersonate(source: Any, account: str, settings: CloudSettings) -> Any:
     """`account` may be gcloud's chain, "first,second,target"."""
     *delegates, target = chain = [name.strip() for name in account.split(",")]
     if not all(name.count("@") == 1 and not set(name) & set("/?#% ") for name in chain):
-        raise InputError(f"impersonate_service_account: {account!r} is not a service account's email address.")
+        raise bad_value("impersonate_service_account", account, "a service account's email address")
     root = settings.endpoint("iamcredentials")
     return _load("auth.impersonated_credentials").Credentials(
         source_credentials=source,

@@ -12,6 +12,7 @@ from typing import Any
 
 from .._core.durations import parse_timeout
 from .._core.errors import InputError
+from .._core.secrets import find_secrets
 from .._core.values import bad_value, is_blank, parse_choice, parse_mapping
 from .._core.words import suggest
 from .discovery import list_apis
@@ -19,6 +20,7 @@ from .discovery import list_apis
 AUTH_KINDS = ["application", "serviceaccount", "machineaccount", "accesstoken"]
 _MAIN_APIS = "compute, container, iamcredentials, secretmanager, tpu"
 _ENDPOINT_VARIABLE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_"
+_QUOTA_VARIABLE = "GOOGLE_CLOUD_QUOTA_PROJECT"
 
 # Each credential option: its environment variable and the auth_kind that it implies.
 _CREDENTIALS = {
@@ -36,6 +38,7 @@ class CloudSettings:
     service_account_contents: str | None = field(default=None, repr=False)
     access_token: str | None = field(default=None, repr=False)
     impersonate_service_account: str | None = None
+    quota_project: str | None = None
     api_endpoints: Mapping[str, str] = field(default_factory=dict)
     timeout: int = 3600
 
@@ -54,12 +57,13 @@ def resolve_settings(options: Mapping[str, Any], environ: Mapping[str, str]) -> 
     timeout = parse_task_timeout(options.get("timeout"))
     auth_kind, credential = _choose_credential(options, environ)
     return CloudSettings(
-        project=setting("project", "GCP_PROJECT"),
+        project=_check_project("project", setting("project", "GCP_PROJECT")),
         auth_kind=auth_kind,
         service_account_file=credential.get("service_account_file"),
         service_account_contents=credential.get("service_account_contents"),
         access_token=credential.get("access_token"),
         impersonate_service_account=setting("impersonate_service_account", "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT"),
+        quota_project=_check_project(_QUOTA_VARIABLE, _text(environ.get(_QUOTA_VARIABLE))),
         api_endpoints=_choose_endpoints(parse_mapping("api_endpoints", options.get("api_endpoints")), environ),
         timeout=timeout,
     )
@@ -73,6 +77,13 @@ def _text(value: object) -> str | None:
     """A key may come as a dictionary."""
     text = json.dumps(dict(value)) if isinstance(value, Mapping) and value else str(value or "")
     return text.strip() or None
+
+
+def _check_project(option: str, project: str | None) -> str | None:
+    """It goes into every request, and from there into logs."""
+    if find_secrets(project):
+        raise bad_value(option, project, "a project's id")
+    return project
 
 
 def _choose_credential(options: Mapping[str, Any], environ: Mapping[str, str]) -> tuple[str, dict[str, str]]:

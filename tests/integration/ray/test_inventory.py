@@ -2,6 +2,7 @@ import json
 
 import pytest
 from ansible_runs import ROOT, run_command
+from secret_samples import TOKEN, shows
 
 STRICT = {"ANSIBLE_INVENTORY_UNPARSED_FAILED": "1"}
 
@@ -79,3 +80,10 @@ def test_the_example_passes_the_checks_of_site_yml(inventory, playbook):
     ]
     run = playbook([{**play, "tasks": tasks}], "-i", ROOT / "examples/ray-tpu-vm", env=STRICT)
     assert (run.rc, run.count("ok")) == (0, 4), run.output
+
+
+@pytest.mark.parametrize("option", ["project", "service_account_file", "query", "address", "groups"])
+def test_a_token_in_the_wrong_option_is_not_shown(inventory, option):
+    run = inventory("-vvv", **{option: f"{TOKEN}!"})
+    assert run.rc != 0 and option in run.output
+    assert not shows(TOKEN, run.output), run.output

@@ -1,5 +1,7 @@
+import contextlib
 import http.server
 import json
+import socketserver
 import sys
 import threading
 from urllib.parse import urlsplit
@@ -11,6 +13,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import 
     FlexstartError,
     InputError,
 )
+from ansible_collections.flexstart.gcp.plugins.module_utils._gcp import client as client_module
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import connect
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.discovery import build_request, list_apis
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.errors import ApiError, OperationError
@@ -189,3 +192,41 @@ def test_a_wrong_override_stops_only_the_calls_to_its_own_api(cloud, monkeypatch
 def test_no_api_is_left_open_to_the_tests(client):
     assert len(list_apis()) > 100
     assert [api for api in list_apis() if urlsplit(client.settings.endpoint(api)).hostname != "127.0.0.1"] == []
+
+
+@pytest.fixture
+def trickle():
+    """A server that starts its reply with the given bytes, then sends one more at a time and never ends."""
+    opening, done = [], threading.Event()
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with contextlib.suppress(OSError):
+                self.request.sendall(opening[0])
+                while not done.wait(0.05):
+                    self.request.sendall(b" ")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}/", opening
+        done.set()
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("api", "opening"),
+    [
+        ("compute", b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n"),
+        ("compute", b"HTTP/1.1 200 OK\r\nServer:"),
+        ("token", b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n"),
+    ],
+    ids=["body", "headers", "token"],
+)
+def test_the_deadline_holds_while_a_reply_trickles(cloud, trickle, monkeypatch, api, opening):
+    monkeypatch.setattr(client_module, "_LAST_CHANCE", 0.1)
+    url, replies = trickle
+    replies.append(opening)
+    user = {"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "c", "token_uri": url}
+    options = {"service_account_contents": user} if api == "token" else {"api_endpoints": {api: url}}
+    with pytest.raises(DeadlineExceeded, match="within the timeout of 1s: the reply did not end"):
+        listed(connect({"timeout": 1, **options}))

@@ -2,7 +2,9 @@ import base64
 import json
 from pathlib import Path
 
+import google.auth.compute_engine
 import pytest
+import requests
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError, InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import connect
@@ -140,3 +142,34 @@ def test_a_credential_in_the_wrong_place_is_not_echoed(run_module, key):
         result = run_module("compute_workload_policy", {"name": "near", "region": "us-central1", **options})
         assert result["failed"] and words in result["msg"]
         assert line not in json.dumps(result) and encoded[100:200] not in json.dumps(result), list(options)
+
+
+def test_google_auth_can_set_up_mutual_tls_on_the_session(cloud, caller, monkeypatch):
+    """Releases 2.44 to 2.49 do so without asking whether there is one."""
+
+    def refresh(credentials, request):
+        request.session.mount("https://metadata.invalid/", requests.adapters.HTTPAdapter())
+        credentials.token = cloud.token
+
+    monkeypatch.setattr(google.auth.compute_engine.Credentials, "refresh", refresh)
+    assert caller(auth_kind="machineaccount") == "operator@example.com"
+
+
+@pytest.mark.parametrize(
+    ("variable", "impersonate", "billed"),
+    [("", None, "own"), ("", ADMIN, None), ("chosen", None, "chosen"), (" chosen ", ADMIN, "chosen")],
+)
+def test_the_quota_project_of_the_environment_beats_the_credentials(
+    caller, key, monkeypatch, variable, impersonate, billed
+):
+    sent, real = [], requests.Session.send
+
+    def send(session, request, **keys):
+        sent.append(request.headers.get("X-Goog-User-Project"))
+        return real(session, request, **keys)
+
+    monkeypatch.setattr(requests.Session, "send", send)
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", variable)
+    contents = {**json.loads(key.read_text()), "quota_project_id": "own"}
+    caller(service_account_contents=contents, impersonate_service_account=impersonate)
+    assert sent[-1] == billed
