@@ -10,7 +10,8 @@ It checks every request against Google's discovery documents and shares no code 
     cloud = Remote(url)                             # from another process; all that follows but before_call
 
 It starts with the project `sandbox-project` and the cluster `sandbox` in `us-central1`, which has one ordinary
-pool, `default-pool`. Every zone has capacity. A write answers with a running operation that is done by the next call.
+pool, `default-pool`. Every zone has capacity and all TPUs, and us-central1-b and -c have the reservation `q3`.
+A write answers with a running operation that is done by the next call.
 `machines` has `start(instance)` and `stop(instance)`, called off the request thread, in order for each VM.
 
 Looking
@@ -56,6 +57,8 @@ Arranging (not logged, never faulted)
         stockout    requests fail. In every mode but the first, a pool that starts with nodes ends in ERROR
     expire_instance(name), age_groups(seconds)
     add_cluster(name, location, version=...), set_cluster_version(version, cluster="sandbox")
+    edit_cluster(fields, cluster="sandbox")    as `edit`; a new cluster has Workload Identity
+    add_reservation(name, zone, machine_type=None), withdraw_machine_type(machine_type, zone)
     add_pool(node_pool, cluster="sandbox"), scale_pool(name, nodes, cluster="sandbox")
     break_pool(name, message=..., status="ERROR", code="GCE_STOCKOUT", cluster="sandbox")
     busy_cluster(seconds, cluster="sandbox"), busy_pool(name, seconds, cluster="sandbox")

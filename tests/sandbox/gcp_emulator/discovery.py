@@ -24,6 +24,8 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
 }
 _FORMATS = {"int64": r"-?\d{1,19}", "uint64": r"\d{1,20}", "google-duration": r"-?\d+(\.\d{1,9})?s"}
+# The documents do not say which fields are `optional` in proto3, and so come back even when they are false.
+_OPTIONAL_FIELDS = ("enablePrivateNodes", "insecureKubeletReadonlyPortEnabled")
 _QUERY_TYPES = {"integer": r"-?\d+", "boolean": r"true|false|True|False"}
 
 
@@ -110,7 +112,10 @@ class Document:
         return value
 
     def without_zero_values(self, value: Any, schema: Json) -> Any:
-        """What proto3 JSON keeps: no false, 0, empty text, empty list or empty map, but empty messages."""
+        """What proto3 JSON keeps: no false, 0, empty text, empty list or empty map, but empty messages.
+
+        A server also ignores the output-only fields of a request.
+        """
         schema = self._resolved(schema)
         if isinstance(value, list):
             return [self.without_zero_values(item, schema["items"]) for item in value]
@@ -120,7 +125,8 @@ class Document:
         for key, item in value.items():
             field = schema["properties"][key]
             unspecified = "enum" in field and item.endswith("UNSPECIFIED")
-            if (item or "$ref" in field) and not unspecified:
+            is_kept = item or "$ref" in field or key in _OPTIONAL_FIELDS
+            if is_kept and not unspecified and not field.get("readOnly"):
                 kept[key] = self.without_zero_values(item, field)
         return kept
 

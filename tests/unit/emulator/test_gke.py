@@ -73,11 +73,64 @@ def test_a_reply_omits_zero_values_and_adds_the_servers_own(gke, cloud):
         ({"placementPolicy": {"tpuTopology": "2x2"}}, "single-host"),
         ({"placementPolicy": {"policyName": "missing"}}, "not found"),
         ({"version": "1.99"}, "newer than master"),
+        ({"locations": ["us-central1-z"]}, "not a valid zone"),
+        ({"config": {"consolidationDelay": "86401s"}}, "1 minute and 24 hours"),
+        ({"config": {"bootDiskKmsKey": "disks"}}, "KMS key"),
+        ({"config": {"linuxNodeConfig": {"sysctls": {"kernel.panic": "1"}}}}, "Unsupported sysctl"),
+        ({"maxPodsConstraint": {"maxPodsPerNode": "257"}}, "256 pods"),
+        ({"networkConfig": {"acceleratorNetworkProfile": "fast"}}, "profile"),
     ],
 )
 def test_refusals(gke, cloud, change, message):
     assert message in gke.refusal("POST", POOLS, pool(change))["message"]
     assert cloud.resources()["pools"] == []
+
+
+def test_what_a_pool_names_must_exist(gke, cloud):
+    def reserved(name):
+        key = "compute.googleapis.com/reservation-name"
+        affinity = {"consumeReservationType": "SPECIFIC_RESERVATION", "key": key, "values": [name]}
+        return pool(FIXED, {"config": {"reservationAffinity": affinity}})
+
+    cloud.add_reservation("older", "us-central1-b", "ct5p-hightpu-4t")
+    assert "was not found" in gke.refusal("POST", POOLS, reserved("q33"))["message"]
+    assert "is for ct5p-hightpu-4t" in gke.refusal("POST", POOLS, reserved("older/reservationBlocks/b"))["message"]
+    cloud.edit_cluster({"workloadIdentityConfig": None})
+    identity = {"config": {"workloadMetadataConfig": {"mode": "GKE_METADATA"}}}
+    assert "Workload Identity" in gke.refusal("POST", POOLS, pool(identity))["message"]
+    cloud.withdraw_machine_type("ct6e-standard-4t", "us-central1-b")
+    assert "is not in zone" in gke.refusal("POST", POOLS, pool())["message"]
+
+
+def test_a_profiles_networks_cannot_be_asked_for(gke, cloud):
+    made = cloud.add_pool(pool({"networkConfig": {"acceleratorNetworkProfile": "auto"}})["nodePool"])
+    again = pool({"name": "b", "networkConfig": made["networkConfig"]})
+    assert "gke-anp-" in gke.refusal("POST", POOLS, again)["message"]
+
+
+def test_ordinary_replies_have_the_keys_of_real_ones(gke):
+    """The keys are those of replies from GKE 1.35, as the Config Connector project recorded them."""
+    operation = {"name", "operationType", "selfLink", "startTime", "status", "targetLink", "zone"}
+    body = {"name": "a", "initialNodeCount": 1, "config": {"kubeletConfig": {"podPidsLimit": "1024"}}}
+    started = gke("POST", POOLS, {"nodePool": body})
+    assert (started.keys(), finished(gke, started).keys()) == (operation, {*operation, "endTime"})
+    started = gke("PUT", f"{POOLS}/a", {"kubeletConfig": {"podPidsLimit": "2048"}})
+    assert (started.keys(), finished(gke, started).keys()) == (operation, {*operation, "endTime", "progress"})
+
+    found = gke("GET", f"{POOLS}/a")
+    assert found.keys() == {
+        *("name", "status", "version", "etag", "selfLink", "config", "locations", "initialNodeCount", "management"),
+        *("instanceGroupUrls", "maxPodsConstraint", "networkConfig", "podIpv4CidrSize", "upgradeSettings"),
+    }
+    # The recorded cluster had no Workload Identity.
+    assert found["config"].keys() - {"workloadMetadataConfig"} == {
+        *("machineType", "bootDisk", "diskSizeGb", "diskType", "imageType", "nodeImageConfig", "effectiveCgroupMode"),
+        *("kubeletConfig", "metadata", "oauthScopes", "resourceLabels", "serviceAccount", "shieldedInstanceConfig"),
+        "windowsNodeConfig",
+    }
+    assert found["networkConfig"].keys() == {"networkTierConfig", "podIpv4CidrBlock", "podRange", "subnetwork"}
+    kubelet = {"podPidsLimit", "insecureKubeletReadonlyPortEnabled", "maxParallelImagePulls"}
+    assert found["config"]["kubeletConfig"].keys() == kubelet
 
 
 def test_what_terraform_and_gcloud_send_is_accepted(gke):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ..errors import ApiError, Json, failed_precondition
 from ..messages import Request
 from ..service import Api, Service, control, serves
-from ..world import PROJECT, PROJECT_NUMBER, World, region_of, utc_time
+from ..world import PROJECT, PROJECT_NUMBER, World, merge, region_of, utc_time
 
 METHOD = "container.projects.locations"
 LINK = "https://container.googleapis.com/v1/"
@@ -96,6 +96,13 @@ class Gke(Service):
             releaseChannel={"channel": "REGULAR"},
             network="default",
             subnetwork="default",
+            networkConfig={
+                "network": f"projects/{PROJECT}/global/networks/default",
+                "subnetwork": f"projects/{PROJECT}/regions/{region_of(location)}/subnetworks/default",
+            },
+            autopilot={},
+            defaultMaxPodsConstraint={"maxPodsPerNode": "110"},
+            workloadIdentityConfig={"workloadPool": f"{PROJECT}.svc.id.goog"},
         )
         self.clusters.append(cluster)
         return cluster
@@ -131,13 +138,13 @@ class Gke(Service):
             "selfLink": LINK + path.replace(PROJECT, PROJECT_NUMBER, 1),
             "targetLink": LINK + target.replace(PROJECT, PROJECT_NUMBER, 1),
         }
-        if kind == "UPGRADE_NODES":
-            operation["progress"] = {"metrics": [{"name": "NODES_DONE", "intValue": "0"}]}
         self.world.store["gkeOperations"][path] = operation
         cluster.running[pool] = name
 
         def end() -> None:
             operation.update(status="DONE", endTime=utc_time())
+            if kind == "UPGRADE_NODES":
+                operation["progress"] = {"metrics": [{"name": "NODES_DONE", "intValue": "0"}]}
             if failure:
                 operation.update(statusMessage=failure.long_message, detail=failure.long_message)
                 operation.update(error={"code": failure.code, "message": failure.message})
@@ -175,6 +182,10 @@ class Gke(Service):
     @control
     def set_cluster_version(self, version: str, cluster: str = DEFAULT_CLUSTER) -> None:
         self.named(cluster).resource["currentMasterVersion"] = version
+
+    @control
+    def edit_cluster(self, fields: Json, cluster: str = DEFAULT_CLUSTER) -> None:
+        merge(self.named(cluster).resource, fields)
 
     @control
     def busy_cluster(self, seconds: float, cluster: str = DEFAULT_CLUSTER) -> Json:

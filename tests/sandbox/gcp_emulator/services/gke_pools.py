@@ -14,6 +14,7 @@ from . import gke_rules as rules
 from .compute import LINK as COMPUTE_LINK
 from .compute import ComputeService, path_of
 from .compute_groups import group_fields
+from .compute_places import Places
 from .compute_requests import stockout_message
 from .faults import Faults
 from .gke import DEFAULT_CLUSTER, DEFAULT_VERSION, LINK, METHOD, Cluster, Failure, Gke
@@ -46,7 +47,10 @@ def _apply_update(pool: Json, update: Json) -> None:
         elif key == "bootDisk":
             config["diskType"] = value.get("diskType", config["diskType"])
             config["diskSizeGb"] = int(value.get("sizeGb", config["diskSizeGb"]))
+            config["bootDisk"] = value
         elif key == "nodeNetworkConfig":
+            fixed = value.keys() - {"enablePrivateNodes", "networkPerformanceConfig"}
+            rules.refuse_if(fixed, f"Network settings cannot be updated: {', '.join(sorted(fixed))}.")
             pool["networkConfig"].update(value)
         elif key in ("image", "imageProject"):
             config["nodeImageConfig"][key] = value
@@ -98,6 +102,7 @@ class NodePools(ComputeService):
     def create(self, request: Request) -> Json:
         cluster = self.gke.cluster(request)
         pool, policy = self._checked(cluster, _proto3(request.body.get("nodePool", {}), "NodePool"))
+        self._check_places(pool)
         self.gke.check_free(cluster, pool["name"])
         self._store(cluster, pool, policy)
         pool["status"] = "PROVISIONING"
@@ -117,6 +122,7 @@ class NodePools(ComputeService):
         if pool.get("name") in cluster.pools:
             raise ApiError(409, f"Already exists: {cluster.path}/nodePools/{pool['name']}.")
         policy = self._attach_policy(cluster, pool)
+        self._attach_networks(cluster, pool)
         rules.add_defaults(pool, cluster.resource)
         rules.check_pool(pool, cluster.resource)
         rules.refuse_if(
@@ -125,6 +131,36 @@ class NodePools(ComputeService):
             "Flex start needs at least one node pool in the cluster that does not use it.",
         )
         return pool, policy
+
+    def _check_places(self, pool: Json) -> None:
+        places, config = self.world.service(Places), pool["config"]
+        machine = config["machineType"]
+        for zone in pool["locations"]:
+            rules.refuse_if(not places.offers(zone, machine), f'Machine type "{machine}" is not in zone "{zone}".')
+            for value in config.get("reservationAffinity", {}).get("values", ()):
+                name = value.removeprefix(f"projects/{PROJECT}/reservations/").partition("/")[0]
+                if name == "projects":
+                    continue  # Another project's, and the emulator has only one.
+                reservation = places.find_reservation(zone, name)
+                rules.refuse_if(not reservation, f"Reservation '{name}' was not found in zone {zone}.")
+                properties = (reservation or {}).get("specificReservation", {}).get("instanceProperties", {})
+                reserved = properties.get("machineType", machine)
+                rules.refuse_if(reserved != machine, f"Reservation '{name}' is for {reserved}, not {machine}.")
+
+    def _attach_networks(self, cluster: Cluster, pool: Json) -> None:
+        """A profile's networks are made with the pool and deleted with it, so no request can name them."""
+        network = pool.get("networkConfig", {})
+        for entry in (
+            *network.get("additionalNodeNetworkConfigs", ()),
+            *network.get("additionalPodNetworkConfigs", ()),
+        ):
+            name = entry.get("subnetwork", "")
+            rules.refuse_if("gke-anp-" in name, f"Subnetwork '{name}' was not found.")
+        if profile := network.get("acceleratorNetworkProfile"):
+            rules.refuse_if(profile != "auto", f'Accelerator network profile "{profile}" is not valid.')
+            rules.refuse_if("additionalNodeNetworkConfigs" in network, "A profile excludes additional node networks.")
+            name = f"gke-anp-{cluster.resource['id'][:8]}-{self.world.serial():04x}"
+            network["additionalNodeNetworkConfigs"] = [{"network": name, "subnetwork": f"{name}-sub"}]
 
     def _attach_policy(self, cluster: Cluster, pool: Json) -> str | None:
         placement = pool.get("placementPolicy", {})

@@ -6,9 +6,11 @@ import math
 import re
 from dataclasses import dataclass
 
+from ..discovery import document
 from ..errors import ApiError, Json
-from ..world import PROJECT, ZONE_PATTERN, region_of
+from ..world import region_of
 from .compute import check_name
+from .compute_places import ZONES
 from .compute_templates import check_labels
 
 
@@ -19,14 +21,15 @@ class Generation:
     dimensions: int
     oldest_version: str
     disk: str = "pd-balanced"
+    most_chips: int = 256
 
 
 _GENERATIONS = {
-    "tpu7x-standard": Generation("tpu7x", (1, 4), 3, "1.34.0-gke.2201000", "hyperdisk-balanced"),
+    "tpu7x-standard": Generation("tpu7x", (1, 4), 3, "1.34.0-gke.2201000", "hyperdisk-balanced", 9216),
     "ct6e-standard": Generation("tpu-v6e-slice", (1, 4, 8), 2, "1.31.2-gke.1115000", "hyperdisk-balanced"),
-    "ct5p-hightpu": Generation("tpu-v5p-slice", (4,), 3, "1.28.3-gke.1024000"),
+    "ct5p-hightpu": Generation("tpu-v5p-slice", (4,), 3, "1.28.3-gke.1024000", most_chips=8960),
     "ct5lp-hightpu": Generation("tpu-v5-lite-podslice", (1, 4, 8), 2, "1.27.2-gke.2100"),
-    "ct4p-hightpu": Generation("tpu-v4-podslice", (4,), 3, "1.26.1-gke.1500"),
+    "ct4p-hightpu": Generation("tpu-v4-podslice", (4,), 3, "1.26.1-gke.1500", most_chips=4096),
 }
 _FLAT_SHAPES = ("1x1", "2x2", "2x4", "4x4", "4x8", "8x8", "8x16", "16x16")
 _SMALL_CUBES = ("1x1x1", "2x2x1", "2x2x2", "2x2x4", "2x4x4")
@@ -80,7 +83,7 @@ def check_pool(pool: Json, cluster: Json) -> None:
         'Node_pool.name must be a match of regex "[a-z]([-a-z0-9]*[a-z0-9])?" and at most 40 characters long.',
     )
     for zone in pool["locations"]:
-        inside = re.fullmatch(ZONE_PATTERN, zone) and region_of(zone) == region_of(cluster["location"])
+        inside = zone in ZONES and region_of(zone) == region_of(cluster["location"])
         refuse_if(not inside, f'Specified location "{zone}" is not a valid zone in the cluster\'s region.')
     refuse_if(
         version_key(pool["version"])[:3] > version_key(cluster["currentMasterVersion"])[:3],
@@ -88,8 +91,10 @@ def check_pool(pool: Json, cluster: Json) -> None:
     )
     refuse_if(config["diskSizeGb"] < 10, "Disk size must be at least 10 GB.")
     refuse_if(int(pool["maxPodsConstraint"].get("maxPodsPerNode", 0)) > 256, "At most 256 pods per node are allowed.")
-    if "consolidationDelay" in config:
+    if delay := float(config.get("consolidationDelay", "0s")[:-1]):
         _need_version(cluster, "1.34.1-gke.2364000", "Consolidation delay")
+        refuse_if(not 60 <= delay <= 86400, "Consolidation delay must be between 1 minute and 24 hours.")
+    _check_hardening(config, cluster)
     _check_marks(config)
     _check_autoscaling(pool.get("autoscaling", {}))
     _check_reservation(config)
@@ -115,6 +120,20 @@ def _wrong_size(what: str, count: int, tpu: Tpu) -> str:
 def _need_version(cluster: Json, oldest: str, feature: str) -> None:
     version = cluster["currentMasterVersion"]
     refuse_if(version_key(version) < version_key(oldest), f"{feature} needs GKE {oldest} or later, not {version}.")
+
+
+def _check_hardening(config: Json, cluster: Json) -> None:
+    refuse_if(
+        config.get("workloadMetadataConfig", {}).get("mode") == "GKE_METADATA"
+        and "workloadIdentityConfig" not in cluster,
+        "Workload metadata mode GKE_METADATA needs Workload Identity on the cluster.",
+    )
+    if key := config.get("bootDiskKmsKey"):
+        form = r"projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+"
+        refuse_if(not re.fullmatch(form, key), f'Boot disk KMS key "{key}" is not valid.')
+    sysctls = document("container", "v1").schemas["LinuxNodeConfig"]["properties"]["sysctls"]
+    for name in config.get("linuxNodeConfig", {}).get("sysctls", {}):
+        refuse_if(name not in sysctls["description"].split(), f'Unsupported sysctl "{name}".')
 
 
 def _check_marks(config: Json) -> None:
@@ -204,7 +223,7 @@ def _check_generation(config: Json, tpu: Tpu, generation: Generation, cluster: J
     else:
         ordered = sides == sorted(sides) or machine.startswith("ct4p")
         valid = tpu.topology in _SMALL_CUBES or (len(sides) == 3 and ordered and not any(side % 4 for side in sides))
-    fits = tpu.hosts == 1 or tpu.chips_per_host == 4
+    fits = (tpu.hosts == 1 or tpu.chips_per_host == 4) and math.prod(sides) <= generation.most_chips
     refuse_if(not (valid and fits), f'TPU topology "{tpu.topology}" is not valid for machine type "{machine}".')
 
 
@@ -220,18 +239,23 @@ def add_defaults(pool: Json, cluster: Json) -> None:
     config.setdefault("oauthScopes", [f"https://www.googleapis.com/auth/{scope}" for scope in _DEFAULT_SCOPES])
     config.setdefault("metadata", {}).setdefault("disable-legacy-endpoints", "true")
     config.setdefault("shieldedInstanceConfig", {"enableIntegrityMonitoring": True})
-    config.setdefault("kubeletConfig", {"insecureKubeletReadonlyPortEnabled": False, "maxParallelImagePulls": 2})
+    if "workloadIdentityConfig" in cluster:
+        config.setdefault("workloadMetadataConfig", {"mode": "GKE_METADATA"})
     config.setdefault("nodeImageConfig", {"image": "gke-sandbox-cos", "imageProject": "gke-node-images"})
     config.setdefault("windowsNodeConfig", {})
     config["effectiveCgroupMode"] = "EFFECTIVE_CGROUP_MODE_V2"
     pool.setdefault("locations", list(cluster["locations"]))
     pool.setdefault("version", "-")
     pool.setdefault("management", {"autoRepair": not config.get("flexStart"), "autoUpgrade": True})
-    pool.setdefault("maxPodsConstraint", {"maxPodsPerNode": "110"})
+    pool.setdefault("maxPodsConstraint", dict(cluster["defaultMaxPodsConstraint"]))
     pool.setdefault("upgradeSettings", {"maxSurge": 1, "strategy": "SURGE"})
     pool["podIpv4CidrSize"] = 24
-    subnetwork = f"projects/{PROJECT}/regions/{region_of(cluster['location'])}/subnetworks/default"
-    network = {"podRange": f"gke-{cluster['name']}-pods", "podIpv4CidrBlock": "10.40.0.0/14", "subnetwork": subnetwork}
+    network = {
+        "podRange": f"gke-{cluster['name']}-pods",
+        "podIpv4CidrBlock": "10.40.0.0/14",
+        "subnetwork": cluster["networkConfig"]["subnetwork"],
+        "networkTierConfig": {"networkTier": "NETWORK_TIER_DEFAULT"},
+    }
     pool["networkConfig"] = {**network, **pool.get("networkConfig", {})}
     normalise(pool, cluster)
     _add_marks(pool, tpu)
@@ -242,6 +266,8 @@ def normalise(pool: Json, cluster: Json) -> None:
     config, autoscaling = pool["config"], pool.get("autoscaling", {})
     short_lived = config.get("flexStart") or pool.get("queuedProvisioning", {}).get("enabled")
     config["imageType"] = config["imageType"].upper()
+    kubelet = {"insecureKubeletReadonlyPortEnabled": False, "maxParallelImagePulls": 2}
+    config["kubeletConfig"] = {**kubelet, **config.get("kubeletConfig", {})}
     config.setdefault("bootDisk", {}).update(diskType=config["diskType"], sizeGb=str(config["diskSizeGb"]))
     if short_lived:
         pool["upgradeSettings"] = {"strategy": "SHORT_LIVED"}
