@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Runs the module, and meanwhile prints what it is waiting for."""
+"""Checks the options' names, runs the module, and meanwhile prints what it is waiting for."""
 
 from __future__ import annotations
 
@@ -14,14 +14,24 @@ from typing import Any
 from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
+from ..module_utils._core.errors import FlexstartError
+from ..module_utils._gke.pools.hints import refuse_unknown_options
 from ..module_utils._gke.pools.progress import PROGRESS_FILE, summary
+from ..modules.gke_tpu_nodepool import TASK_OPTIONS
 
 _FIRST_REPORT_SECONDS = 3
 _REPORT_SECONDS = 30
+# Beside a task's credentials, these are google.cloud's options for signing in, and not about the nodes.
+_SIGN_IN_ELSEWHERE = {"scopes", "service_account_email"}
 
 
 class ActionModule(NormalAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Any:
+        # Ansible's own refusal of an unknown option has no hint.
+        try:
+            refuse_unknown_options(self._task.args.keys() - _SIGN_IN_ELSEWHERE, {*TASK_OPTIONS, "pools"})
+        except FlexstartError as error:
+            return {"failed": True, "changed": False, "msg": error.msg}
         if self._task.async_val or self._task.no_log or self._task.check_mode:
             return super().run(tmp, task_vars)
         with _progress_shown() as path:

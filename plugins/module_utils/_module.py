@@ -110,14 +110,21 @@ class Module:
 
     def wanted(self, parse: Callable[[dict[str, Any]], _Wanted]) -> list[_Wanted]:
         """Each resource of the task, in either form, through `parse`. All mistakes are reported together."""
+        return self.parse_items(lambda item, defaults: parse(self.convert({**defaults, **without_blanks(item)})))
+
+    def convert(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return check_options(self._options, options, self._required)
+
+    def parse_items(self, parse: Callable[[Mapping[str, Any], Mapping[str, Any]], _Wanted]) -> list[_Wanted]:
+        """Like `wanted`, for a parser that takes an item's own options and its defaults apart, as they were typed."""
         defaults = {name: self.params[name] for name in self._options}
         if not self._list_option or self.params[self._list_option] is None:
-            return [parse(check_options(self._options, defaults, self._required))]
+            return [parse(defaults, {})]
 
         def parse_item(item: Mapping[str, Any]) -> _Wanted:
             for name in sorted(without_blanks(item).keys() & self._task_options.keys()):
                 raise InputError(f"{name} applies to the whole task. Put it beside {self._list_option}.")
-            return parse(check_options(self._options, {**defaults, **without_blanks(item)}, self._required))
+            return parse(item, defaults)
 
         return parse_each(self._list_option, self.params[self._list_option], parse_item, MAX_ITEMS)
 

@@ -21,18 +21,28 @@ EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from ..module_utils._core.converge import converge
+from ..module_utils._core.errors import FlexstartError
 from ..module_utils._core.values import parse_boolean, parse_each, parse_mapping, without_blanks
 from ..module_utils._gcp.client import Json, connect
 from ..module_utils._gke.pools import options as pool_spec
+from ..module_utils._gke.pools.defaults import merge_defaults
 from ..module_utils._gke.pools.ensure import Pools
 from ..module_utils._gke.pools.requested import describe_request, list_requests, refuse_other_pools
 from ..module_utils._gke.pools.status import read_status
 from ..module_utils._gke.pools.survey import Survey
-from ..module_utils._gke.pools.teardown import HEEDED_OPTIONS, Removal, parse_removal, refuse_doubtful_place, tear_down
-from ..module_utils._gke.pools.wanted import WantedPool, check_together, parse_pool
+from ..module_utils._gke.pools.teardown import (
+    HEEDED_OPTIONS,
+    Removal,
+    parse_removal,
+    refuse_doubtful_place,
+    remove_unused_policies,
+    tear_down,
+)
+from ..module_utils._gke.pools.wanted import WantedPool, check_together, parse_pool_item
 from ..module_utils._module import CLOUD_OPTIONS, MAX_ITEMS, Module, Options, check_options
 
 OPTIONS: Options = {
@@ -57,9 +67,9 @@ def main() -> None:
             apply_request(module, defaults, parse_boolean("gke_tpu_wait", wait))
 
 
-def parse_inventory(module: Module, defaults: Json, parse: Callable[[Json], _Parsed]) -> list[_Parsed]:
+def parse_inventory(module: Module, defaults: Json, parse: Callable[[Json, Json], _Parsed]) -> list[_Parsed]:
     def parse_item(item: object) -> _Parsed:
-        return parse({**defaults, **without_blanks(parse_mapping("a pool", item))})
+        return parse(parse_mapping("a pool", item), defaults)
 
     return parse_each("gke_tpu_pools", module.params["pools"], parse_item, MAX_ITEMS)
 
@@ -70,19 +80,20 @@ def check_pool(options: Json) -> Json:
 
 def report_status(module: Module, defaults: Json) -> None:
     def parse_wanted() -> list[WantedPool]:
-        wanted = parse_inventory(module, defaults, lambda options: parse_pool(check_pool(options)))
+        wanted = parse_inventory(module, defaults, partial(parse_pool_item, convert=check_pool))
         check_together(wanted)
         return wanted
 
     # The default cluster counts even without pools, since requests go there.
-    described = [defaults, *parse_inventory(module, defaults, dict)]
+    described = [defaults, *parse_inventory(module, defaults, merge_defaults)]
     placed = [each for each in described if "cluster" in each and "location" in each]
     places = {(str(each["cluster"]), str(each["location"])): each for each in placed}
     module.report(read_status(module.params, parse_wanted, list(places.values())), changed=False)
 
 
 def remove_pools(module: Module, defaults: Json) -> None:
-    def parse(options: Json) -> Removal:
+    def parse(item: Json, defaults: Json) -> Removal:
+        options = merge_defaults(item, defaults)
         refuse_doubtful_place(options, CLOUD_OPTIONS)
         heeded = {name: value for name, value in options.items() if name in HEEDED_OPTIONS}
         return parse_removal(check_pool({**heeded, **module.params["answers"]}))
@@ -92,12 +103,23 @@ def remove_pools(module: Module, defaults: Json) -> None:
 
 
 def apply_request(module: Module, defaults: Json, wait: bool) -> None:
-    options = describe_request(module.params["answers"], defaults, parse_inventory(module, defaults, dict))
-    wanted = parse_pool(check_pool(options))
+    options = describe_request(module.params["answers"], defaults, parse_inventory(module, defaults, merge_defaults))
+    own = {name: value for name, value in options.items() if value != defaults.get(name)}
+    wanted = parse_pool_item({**own, "defer": False}, defaults, check_pool)
     client = connect(module.params)
     existing = list(Survey(client, wanted.cluster).pools.values())
     refuse_other_pools(wanted.name, existing)
-    module.report(converge(Pools(client, wait), [wanted], module.check_mode), "pools", requests=list_requests(existing))
+    pools = converge(Pools(client, wait), [wanted], module.check_mode)
+    policies = []
+    if any(pool.result["previous"] for pool in pools) or wanted.state == "absent":
+        removal = parse_removal(check_pool(merge_defaults(own, defaults)))
+        try:
+            policies = remove_unused_policies(client, [removal], pools, module.check_mode)
+            module.warn(policy.error.msg for policy in policies if policy.error)
+        except FlexstartError as error:  # A policy costs nothing, so it must not fail a release.
+            module.warn([f"The request's workload policy may be left over. {error.msg}"])
+    changed = any(outcome.actions for outcome in (*pools, *policies))
+    module.report(pools, "pools", changed=changed, requests=list_requests(existing))
 
 
 if __name__ == "__main__":

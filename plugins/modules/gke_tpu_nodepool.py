@@ -11,8 +11,11 @@ version_added: 0.1.0
 description:
   - Creates, edits, replaces and removes TPU pools on flex-start, spot, on-demand or reserved capacity, with the
     workload policy that a multi-host 7x pool needs.
-  - An option that is left out keeps its value on an existing pool, and a replacement carries it over. A new slice
-    takes it from the slices that exist. The defaults named below are those of a first pool.
+  - An option that is left out keeps its value on an existing pool, and a replacement carries it over, as it does the
+    fields that have no option. A new slice takes them from the slices that exist. The defaults named below are those
+    of a first pool.
+  - A pool is deleted for a replacement only after GKE has made a trial pool, without nodes, from its new settings.
+    Slices are replaced a few at a time, and the first failure stops the rest.
   - A pool in C(ERROR) or C(RUNNING_WITH_ERROR) fails the task, after the other pools are done.
 extends_documentation_fragment:
   - flexstart.gcp.cloud
@@ -66,7 +69,9 @@ options:
   reservation:
     description:
       - C(NAME), or C(projects/OWNER/reservations/NAME) if it is shared. C(/reservationBlocks/BLOCK) and
-        C(/reservationSubBlocks/SUBBLOCK) may follow. A change replaces the pool.
+        C(/reservationSubBlocks/SUBBLOCK) may follow. A pool in one of its blocks is accepted. A change replaces
+        the pool.
+      - V(none) means no reservation, and so the default O(capacity).
     type: str
   queued_provisioning:
     description:
@@ -74,10 +79,12 @@ options:
         Off by default. A change replaces the pool.
     type: bool
   max_run_duration:
-    description: How long a node lives, from V(10m) to V(7d), the default of flex-start. A change replaces the pool.
+    description:
+      - How long a node lives, from V(10m) to V(7d), the default of flex-start, or V(none). A change replaces the pool.
+      - With O(queued_provisioning) it is not set on the pool. It is returned, and goes in the job's annotation.
     type: raw
   consolidation_delay:
-    description: How long an unused node is kept, such as V(1h).
+    description: How long an unused node is kept, from V(1m) to V(24h), or V(none).
     type: raw
   node_count:
     description:
@@ -110,8 +117,9 @@ options:
     description:
       - Your whole set of taints, each with C(key), C(effect) and an optional C(value). GKE's own taints are kept.
       - The effect is C(NoSchedule), C(PreferNoSchedule) or C(NoExecute), or spelled like C(NO_SCHEDULE).
+      - gcloud's form, V(KEY=VALUE:EFFECT), works too.
     type: list
-    elements: dict
+    elements: raw
   network_tags:
     description: The whole set of network tags.
     type: list
@@ -120,15 +128,17 @@ options:
     description: The nodes' service account. Defaults to Compute Engine's. A change replaces the pool.
     type: str
   oauth_scopes:
-    description: The nodes' scopes, as URLs or short names. Defaults to V(cloud-platform). A change replaces the pool.
+    description:
+      - The nodes' scopes, as URLs, their last parts, or gcloud's aliases such as V(gke-default) and V(storage-full).
+        Defaults to V(cloud-platform). A change replaces the pool.
     type: list
     elements: str
   disk_type:
     description: The boot disk's type; V(hyperdisk-balanced) on v6e and 7x. A change replaces the nodes.
     type: str
   disk_size_gb:
-    description: The boot disk's size. A change replaces the nodes.
-    type: int
+    description: The boot disk's size, such as V(200) or V(200GB). A change replaces the nodes.
+    type: raw
   additional_networks:
     description: More network interfaces, each with C(network) and C(subnetwork). A change replaces the pool.
     type: list
@@ -144,8 +154,58 @@ options:
   auto_upgrade:
     description: Whether GKE upgrades nodes. On by default.
     type: bool
+  secure_boot:
+    description: Whether the nodes use Secure Boot. A change replaces the pool.
+    type: bool
+  private_nodes:
+    description: Whether nodes have internal addresses only. Defaults to the cluster's. A change replaces the nodes.
+    type: bool
+  workload_metadata:
+    description:
+      - V(GKE_METADATA) gives pods their own identity, and needs Workload Identity on the cluster. V(GCE_METADATA) shows
+        them the node's metadata server. Any case will do. A change replaces the nodes.
+    type: str
+  gvnic:
+    description: Whether the nodes use Google's virtual network card. A change replaces the nodes.
+    type: bool
+  image_streaming:
+    description: Whether containers start while their image is still being read. A change replaces the nodes.
+    type: bool
+  boot_disk_kms_key:
+    description:
+      - The key of the boot disks, as C(projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY), or V(none).
+        A change replaces the pool.
+    type: str
+  max_pods_per_node:
+    description: From 8 to 256. Defaults to the cluster's. A change replaces the pool.
+    type: int
+  accelerator_network_profile:
+    description:
+      - V(auto) has GKE make the pool's further networks, in place of O(additional_networks). V(none) turns that off.
+        A change replaces the pool.
+    type: str
+  sysctls:
+    description: Your whole set of kernel parameters, out of those that GKE allows. A change replaces the nodes.
+    type: dict
+  api_fields:
+    description:
+      - Any other fields of GKE's C(NodePool) object, in the API's spelling. They are checked against its discovery
+        document. Only the keys that you give are compared, and a null removes a field.
+      - A field that GKE can update is changed in place. That replaces the nodes, except under C(autoscaling),
+        C(maintenancePolicy), C(nodeDrainConfig) and C(upgradeSettings). A change to any other field replaces the pool.
+    type: dict
+  only_if_idle:
+    description: With O(state=absent), refuse to remove a pool that is not idle. Otherwise it goes, with a warning.
+    type: bool
+    default: false
+  defer:
+    description:
+      - Make the changes that O(disrupt) and O(only_if_idle) allow, and return the others in RV(pools[].pending), with
+        a warning. Otherwise one forbidden change fails the task.
+    type: bool
+    default: false
   state:
-    description: V(absent) removes the named pools and all that are marked with O(name), with or without nodes.
+    description: V(absent) removes the named pools and all that are marked with O(name). See O(only_if_idle).
     type: str
     choices: [present, absent]
     default: present
@@ -154,7 +214,7 @@ options:
       - Whether the pool or its nodes may be replaced, a surplus slice removed, or a broken pool made again.
       - A pool is idle when it has no nodes, waits for none, and no operation runs on it.
       - On a pool that has nodes, a lower O(node_count) or a new C(NoExecute) taint needs V(always).
-      - A forbidden change fails the task before any write.
+      - A forbidden change fails the task before any write, unless O(defer) is set.
     type: str
     choices: [never, if_idle, always]
     default: never
@@ -163,13 +223,14 @@ options:
       - Many pools in one task, at most 1000 items and 2000 pools. Items take the options above, and options beside
         the list are their defaults. Credentials, O(project), O(timeout), O(wait) and O(validate_only) are for the
         whole task.
-      - All items are validated before any is changed. Their operations run side by side.
+      - In an item, the word V(none) cancels a default.
+      - All items are validated before any is changed. Their operations run side by side, but for replacements.
     type: list
     elements: dict
   wait:
     description:
-      - With V(false), the task returns once each pool's last operation has started. Earlier ones, such as the
-        deletion in a replacement, are still waited for.
+      - With V(false), the task returns once each pool's last operation has started. Earlier ones are still waited
+        for. The last one of a replacement is the removal of its trial pool.
     type: bool
     default: true
   validate_only:
@@ -207,13 +268,30 @@ EXAMPLES = r"""
       - {name: reserved, tpu_type: tpu7x-128, reservation: projects/acme-shared/reservations/q3}
       - {name: last-year, state: absent}
   register: tpu
+
+- name: A hardened pool, whose changes wait for as long as it is busy
+  flexstart.gcp.gke_tpu_nodepool:
+    name: hardened
+    cluster: research
+    location: us-central1
+    zone: us-central1-c
+    tpu_type: tpu7x-16
+    secure_boot: true
+    private_nodes: true
+    workload_metadata: GKE_METADATA
+    sysctls: {net.core.somaxconn: 4096}
+    api_fields:
+      config:
+        kubeletConfig: {podPidsLimit: 4096}
+    disrupt: if_idle
+    defer: true
 """
 
 RETURN = r"""
 pools:
   description:
     - One entry a pool or slice, in both forms, with the surplus slices that were removed.
-    - Each also has the pool's settings under their option names, from C(zone) to C(auto_upgrade), with durations
+    - Each also has the pool's settings under their option names, from C(zone) to C(api_fields), with durations
       in seconds. In check mode, those that GKE chooses for a new pool are null.
   returned: unless the input is refused
   type: list
@@ -239,19 +317,24 @@ pools:
     tolerations: {description: The C(tolerations) of a pod for this pool., type: list, elements: dict}
     changed: {description: Whether this pool changed., type: bool}
     actions:
-      description: What was done. Any V(create_policy), then one of V(create), V(update), V(replace) and V(delete).
+      description:
+        - What was done. Any V(create_policy), then one of V(create), V(update), V(replace) and V(delete).
+        - V(remove_trial) if all that was left of an earlier replacement was its trial pool.
       type: list
       elements: str
+    pending: {description: The changes that O(defer) put off. Each says why., type: list, elements: str}
     previous: {description: The settings before this task changed or removed it. Otherwise null., type: dict}
     operation: {description: The operation that O(wait=false) left running. Otherwise null., type: str}
     error: {description: Why this pool failed., type: str, returned: when it failed}
 """
 
+from functools import partial
+
 from ..module_utils._core.converge import converge
 from ..module_utils._gcp.client import connect
 from ..module_utils._gke.pools.ensure import Pools, validate_pools
 from ..module_utils._gke.pools.options import OPTIONS, REQUIRED
-from ..module_utils._gke.pools.wanted import check_together, parse_pool
+from ..module_utils._gke.pools.wanted import check_together, parse_pool_item
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
 
 TASK_OPTIONS: Options = {
@@ -263,7 +346,7 @@ TASK_OPTIONS: Options = {
 
 def main() -> None:
     with Module(OPTIONS, list_option="pools", required=REQUIRED, task_options=TASK_OPTIONS) as module:
-        wanted = module.wanted(parse_pool)
+        wanted = module.parse_items(partial(parse_pool_item, convert=module.convert))
         check_together(wanted)
         if module.params["validate_only"]:
             module.warn(validate_pools(module.params, wanted))

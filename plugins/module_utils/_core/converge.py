@@ -4,13 +4,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
-from .errors import FlexstartError, InputError, merge_errors
+from .errors import DisruptionRefused, FlexstartError, InputError, merge_errors
 from .parallel import in_parallel
+from .words import join_parts
 
 # An outcome's health. DRIFT is for a difference that no step may put right, and UNKNOWN for a failed read.
 OK, WAITING, DRIFT, BROKEN, UNKNOWN = "ok", "waiting", "drift", "broken", "unknown"
@@ -65,6 +67,8 @@ class Change(Generic[_Plan]):
     warnings: Sequence[str] = ()
     blocker: str | None = None  # Stops a real run, but not check mode: an earlier task may be about to remove it.
     stage: int = 0  # Changes of a lower stage finish first.
+    chain: Hashable = None  # Once a change fails, the later stages of its chain are not started.
+    tidy_up: Sequence[Step] = ()  # Taken if a step fails.
 
 
 class Kind(Protocol[_Wanted_contra, _Found, _Plan]):
@@ -98,12 +102,27 @@ def converge(kind: Kind[_Wanted, _Found, _Plan], wanted: _Wanted, check_mode: bo
     else:
         if blockers := [InputError(change.blocker) for change in changes if change.blocker]:
             raise InputError(merge_errors(blockers))
-        for stage in sorted({change.stage for change in changes}):
-            due = [(change, outcome) for change, outcome in pairs if change.stage == stage]
-            in_parallel(lambda pair: _take_steps(kind, *pair), due, kind.changes_at_once)
+        _take_stages(kind, pairs)
     for change, outcome in pairs:
         kind.observe(change, outcome)
+        if change.blocker:  # So that a report agrees with the run that would fail.
+            outcome.health, outcome.detail = BROKEN, join_parts(change.blocker, outcome.detail)
     return outcomes
+
+
+def _take_stages(kind: Kind[_Wanted, _Found, _Plan], pairs: Sequence[tuple[Change[_Plan], Outcome]]) -> None:
+    stopped: dict[Hashable, FlexstartError] = {}
+    for stage in sorted({change.stage for change, _outcome in pairs}):
+        staged = [(change, outcome) for change, outcome in pairs if change.stage == stage]
+        for change, outcome in staged:
+            outcome.error = stopped.get(change.chain)
+        due = [(change, outcome) for change, outcome in staged if not outcome.error]
+        in_parallel(lambda pair: _take_steps(kind, *pair), due, kind.changes_at_once)
+        for change, outcome in due:
+            # That work has come to one resource says nothing of the next.
+            if change.chain and outcome.error and not isinstance(outcome.error, DisruptionRefused):
+                reason = f"What was to follow {change.kind} {change.name} was left as it is, as it could fail likewise."
+                stopped.setdefault(change.chain, FlexstartError(reason))
 
 
 def _take_steps(kind: Kind[_Wanted, _Found, _Plan], change: Change[_Plan], outcome: Outcome) -> None:
@@ -120,6 +139,9 @@ def _take_steps(kind: Kind[_Wanted, _Found, _Plan], change: Change[_Plan], outco
         outcome.error = error
     except OSError as error:  # Such as a full disk. What was done so far must still be reported.
         outcome.error = FlexstartError(f"Cannot change the {change.kind} {change.name}: {error}")
+    for step in change.tidy_up if outcome.error else ():
+        with suppress(FlexstartError):  # The first failure is the one to report, and the next run tidies up too.
+            kind.apply(change, step, lambda: None)
 
 
 def list_actions(steps: Iterable[Step]) -> list[str]:

@@ -26,7 +26,7 @@ def spell_actions(actions: Iterable[str]) -> str:
     return ", ".join(action.replace("_", " ") for action in actions)
 
 
-def find_nearest(word: object, choices: Iterable[str], similarity: float = 0.6) -> str | None:
+def find_nearest(word: object, choices: Iterable[str], similarity: float = 0.7) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
     return next(iter(difflib.get_close_matches(str(word), list(choices), n=1, cutoff=similarity)), None)
 

@@ -146,7 +146,10 @@ def _agrees(found: Any, wanted: Any) -> bool:
         return len(found or ()) == len(wanted) and all(map(_agrees, found or (), wanted))
     if found is None:
         return not wanted or wanted == "0" or str(wanted).endswith("_UNSPECIFIED")
-    return bool(found == wanted or (wanted is None and not found))
+    if wanted is None:
+        return not found
+    # A resource that was given by name comes back as a path.
+    return bool(found == wanted or (isinstance(found, str) and found.endswith(f"/{wanted}") and "projects/" in found))
 
 
 def drop_output_only(body: Mapping[str, Any], api: str, version: str, schema: str) -> Json:

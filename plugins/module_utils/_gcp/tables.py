@@ -11,6 +11,7 @@ from typing import Any
 from .._core.errors import InputError
 from .._core.names import last_segment, parse_name, parse_region, parse_zone
 from .._core.values import Parser
+from .api_fields import merge_fields, nest_field, read_field
 from .client import Json
 
 Values = dict[str, Any]  # By option. In what is wanted, None means "leave it".
@@ -85,9 +86,7 @@ def parse_item(resource: Resource, options: Mapping[str, Any]) -> Item:
 def from_body(resource: Resource, body: Json) -> Item:
     values = {}
     for each in resource.fields:
-        value: Any = body
-        for key in each.path.split("."):
-            value = (value or {}).get(key)
+        value = read_field(body, tuple(each.path.split(".")))
         if value not in (None, ""):
             values[each.option] = value
     place = last_segment(body.get(resource.collection.scope or "", ""))
@@ -98,11 +97,7 @@ def to_body(resource: Resource, values: Values) -> Json:
     body: Json = {}
     for each in resource.fields:
         if values.get(each.option) is not None:
-            *parents, key = each.path.split(".")
-            branch = body
-            for parent in parents:
-                branch = branch.setdefault(parent, {})
-            branch[key] = values[each.option]
+            body = merge_fields(body, nest_field(tuple(each.path.split(".")), values[each.option]))
     return body
 
 

@@ -4,6 +4,7 @@ gke_tpu_location: ""
 gke_tpu_pools: []
 gke_tpu_pool_defaults: {}
 gke_tpu_disrupt: never
+gke_tpu_defer: false
 gke_tpu_manifest_dir: ""
 gke_tpu_workload: {}
 gke_tpu_timeout: 1h

@@ -20,13 +20,18 @@ argument_specs:
         type: list
         elements: dict
       gke_tpu_pool_defaults:
-        description: Options for every pool that does not set them itself.
+        description: Options for every pool that does not set them itself. A pool cancels one with the word V(none).
         type: dict
       gke_tpu_disrupt:
         description:
           - Whether pools or their nodes may be replaced. One of V(never), the default, V(if_idle) and V(always).
             A C(disrupt) in a pool or in O(gke_tpu_pool_defaults) beats it.
         type: str
+      gke_tpu_defer:
+        description:
+          - With V(true), a change that C(disrupt) forbids is reported as pending, and all the others are made.
+            With V(false), the default, it fails the role before any write.
+        type: raw
       gke_tpu_manifest_dir:
         description: A folder on the control node that gets C(NAME.yaml), a ready workload, for each pool or group of slices.
         type: str

@@ -6,6 +6,7 @@ _gke_tpu_variables:
     cluster: "{{ gke_tpu_cluster }}"
     location: "{{ gke_tpu_location }}"
     disrupt: "{{ gke_tpu_disrupt }}"
+    defer: "{{ gke_tpu_defer }}"
     timeout: "{{ gke_tpu_timeout }}"
     wait: "{{ gke_tpu_wait }}"
   gke_tpu_pool_defaults: "{{ gke_tpu_pool_defaults }}"

@@ -1,33 +1,33 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Carrying out one pool's plan. GKE has no request ids, so every write must bear being sent twice."""
+"""Carrying out one pool's plan."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
 
 from ..._core.converge import Step
 from ..._core.differences import Difference
 from ..._core.errors import DisruptionRefused, FlexstartError
 from ..._core.words import join_parts
+from ..._gcp.api_fields import select_fields
 from ..._gcp.client import Client, Json
 from ..._gcp.errors import ApiError, OperationError
-from ..._gcp.operations import wait_for
-from . import progress
-from .plan import PoolPlan, Write
-from .resource import is_broken, policy_of, problems_of, read_settings
+from .calls import PoolCalls
+from .model import PoolPlan, Write
+from .resource import is_broken, problems_of, read_settings
 from .settings import PoolSettings
 from .survey import instance_groups
 from .targets import find_drift, overlay
+from .trials import name_trial, read_stamp
 
-# The steps that write nothing.
-_SETTLE = Step("wait out what another run left going")
-_AWAIT = Step("wait for the last write")
-_VERIFY = Step("see what came of it")
-
-_POOLS = "projects.locations.clusters.nodePools"
-_UNSETTLED = ("PROVISIONING", "STOPPING")
+_SETTLE = "wait out what another run left going"
+_PROVE = "make the trial pool"
+_AWAIT = "wait for the last write"
+_VERIFY = "see what came of it"
+_END_TRIAL = "remove the trial pool"
+_ABANDON_TRIAL = "remove the trial pool, if the old pool was never touched"
 _ADVICE = {
     "quota": "Ask for more TPU quota in this region, or use a smaller shape.",
     "stockout": "The zone has no such TPUs free: try later, another zone, or capacity: flex_start.",
@@ -39,25 +39,47 @@ _ADVICE = {
 
 def list_steps(plan: PoolPlan, wait: bool) -> list[Step]:
     """Without `wait`, the last write is left running."""
+    if plan.is_spared:
+        return []
     steps = [Step(plan.new_policy, ("create_policy",))] if plan.new_policy else []
-    if plan.writes or wait:
-        steps.append(_SETTLE)
+    waits_for_pool = wait or _has_trial(plan)
+    if plan.writes or waits_for_pool:
+        steps.append(Step(_SETTLE))
+    if plan.new_trial:
+        steps.append(Step(_PROVE))
     for write in plan.writes:
-        is_left_running = not wait and write is plan.writes[-1]
-        steps += [write] if is_left_running else [write, _AWAIT]
-    return [*steps, _VERIFY]
+        is_left_running = not waits_for_pool and write is plan.writes[-1]
+        steps += [write] if is_left_running else [write, Step(_AWAIT)]
+    steps.append(Step(_VERIFY))
+    # A broken pool's trial stays, as its replacement is not done.
+    stays_broken = is_broken(plan.found) and plan.action in (None, "update")
+    if _has_trial(plan) and not stays_broken:
+        steps.append(Step(_END_TRIAL, () if plan.action else ("remove_trial",)))
+    return steps
+
+
+def list_tidy_up(plan: PoolPlan) -> list[Step]:
+    return [Step(_ABANDON_TRIAL)] if plan.new_trial else []
+
+
+def _has_trial(plan: PoolPlan) -> bool:
+    return bool(plan.new_trial or plan.found_trial)
 
 
 def explain_breakage(pool: Json) -> FlexstartError:
+    return FlexstartError(f"Pool {pool['name']} is in {pool['status']}: {_find_cause(pool)} {_suggest_way_out(pool)}")
+
+
+def _find_cause(pool: Json) -> str:
     cause = " ".join(problems_of(pool)) or "GKE gives no reason."
-    return FlexstartError(f"Pool {pool['name']} is in {pool['status']}: {cause}{_advice(cause)} {_way_out(pool)}")
+    return cause + _advise(cause)
 
 
-def _advice(cause: str) -> str:
+def _advise(cause: str) -> str:
     return next((f" {advice}" for sign, advice in _ADVICE.items() if sign in cause.lower()), "")
 
 
-def _way_out(pool: Json) -> str:
+def _suggest_way_out(pool: Json) -> str:
     allowed = "if_idle (always, if it waits for nodes)" if pool["status"] == "ERROR" else "if_idle once it has no nodes"
     return f"The pool is kept. To replace it, run again with disrupt: {allowed}. To remove it, use state: absent."
 
@@ -68,129 +90,136 @@ class _DoneAlready(Exception):
 
 class PoolWriter:
     def __init__(self, client: Client, plan: PoolPlan, wait: bool) -> None:
-        self.pool = plan.found  # As last read.
-        self.operation: Json | None = None  # Of the last write, until it is waited for.
+        cluster, trial_name = plan.wanted.cluster, name_trial(plan.name)
+        self.pool = PoolCalls(client, cluster, plan.name, plan.found, f"pool {plan.name}")
+        self.trial = PoolCalls(client, cluster, trial_name, plan.found_trial, f"the trial pool {trial_name}")
         self._plan = plan
         self._wait = wait
         self._client = client
-        self._container = client.api("container")
-        self._cluster_path = plan.wanted.cluster.path(client.project)
-        self._path = f"{self._cluster_path}/nodePools/{plan.name}"
-        self._action = ""  # Of the last write. It completes "Could not ...".
+        self._may_have_deleted = False
 
     def take(self, step: Step, before_retry: Callable[[], None]) -> None:
+        named_steps = {
+            _SETTLE: self._prepare,
+            _PROVE: self._prove,
+            _AWAIT: self.pool.await_operation,
+            _VERIFY: self._verify,
+            _END_TRIAL: self._end_trial,
+            _ABANDON_TRIAL: self._abandon_trial,
+        }
         try:
-            if step is _SETTLE:
-                self._prepare()
-            elif step is _AWAIT:
-                self._await_operation()
-            elif step is _VERIFY:
-                self._verify()
-            else:
+            if isinstance(step.does, Write):
                 self._send(step.does, before_retry)
+            else:
+                named_steps[step.does]()
+        except DisruptionRefused:
+            raise
         except FlexstartError as error:
             raise self._explain(error) from error
         finally:
-            progress.note(self._plan.name)
+            self.pool.note()
+            self.trial.note()
 
     def require_idle(self, write: Write) -> None:
         compute = self._client.api("compute")
-        for zone, name in instance_groups(self.pool or {}):
+        for zone, name in instance_groups(self.pool.pool or {}):
             group = compute.get("instanceGroupManagers.get", zone=zone, instanceGroupManager=name) or {}
             if group.get("targetSize", 0) > write.idle_up_to:
-                leave = "teardown_disrupt=always" if self._plan.wanted.is_teardown else "disrupt: always"
                 raise DisruptionRefused(
-                    f"Did not {self._name_action(write)}: it has asked for nodes since this task began. "
-                    f"Run again later, or set {leave}."
+                    f"Did not {self.pool.name_action(write)}: it has asked for nodes since this task began. "
+                    f"Run again later, or set {self._plan.wanted.leave_to_disrupt}."
                 )
 
     def _prepare(self) -> None:
-        self._settle()
-        if self._plan.writes and self._client.deadline.expired():
-            # Starting now could delete a pool, with no time left to create it again.
+        self.pool.settle()
+        if self._plan.writes:
+            self._require_time()
+
+    def _require_time(self) -> None:
+        """Going on could delete a pool, with no time left to create it again."""
+        if self._client.deadline.expired():
             raise self._client.out_of_time(f"{self._plan.action} pool {self._plan.name}", "its turn had not come.")
+
+    def _prove(self) -> None:
+        body = self._plan.new_trial or {}
+        trial = self.trial.settle()
+        if trial and (is_broken(trial) or read_stamp(trial) != read_stamp(body)):
+            self._delete_trial(wait=True)
+        if self.trial.pool is None:
+            self.trial.send(Write("create", {"nodePool": body}))
+            self.trial.await_operation()
+            self.trial.read()
+        trial = self.trial.settle()
+        if not (trial and read_stamp(trial) == read_stamp(body)):
+            if not self._is_replaced_already():
+                raise FlexstartError(f"Another run is changing pool {self._plan.name}. Let it finish, then run again.")
+        elif is_broken(trial):
+            raise FlexstartError(f"The trial pool {trial['name']} is in {trial['status']}: {_find_cause(trial)}")
+        else:
+            _check_api_fields(trial, self._plan.wanted.settings.api_fields or {})
+        self._require_time()
 
     def _verify(self) -> None:
         plan = self._plan
         if plan.writes:
-            self._read()
-        if not self._wait:
+            self.pool.read()
+        if not (self._wait or _has_trial(plan)):
             return
-        self._settle()
-        if plan.after is None and self.pool is not None:
+        pool = self.pool.settle()
+        if plan.after is None and pool is not None:
             raise FlexstartError(f"Pool {plan.name} is still there after its deletion. Run again.")
-        if plan.after is not None and self.pool is None:
+        if plan.after is not None and pool is None:
             raise FlexstartError(f"Pool {plan.name} was deleted by someone else meanwhile. Run again.")
+        if plan.makes_pool and pool and is_broken(pool):
+            raise FlexstartError(f"Could not create pool {plan.name}: {_find_cause(pool)}")
 
-    def _read(self) -> None:
-        self.pool = self._container.get(f"{_POOLS}.get", name=self._path, action=f"read pool {self._plan.name}")
+    def _end_trial(self) -> None:
+        self._delete_trial(self._wait)
 
-    def _settle(self) -> None:
-        def is_unsettled() -> bool:
-            return self.pool is not None and self.pool.get("status") in _UNSETTLED
+    def _abandon_trial(self) -> None:
+        if not self._may_have_deleted and self._is_old_pool(self.pool.read()) and self.trial.read():
+            self._delete_trial(wait=True)
 
-        def find_obstacle() -> str | None:
-            self._read()
-            if not self.pool or not is_unsettled():
-                return None
-            progress.note(self._plan.name, f"the pool is {self.pool['status']}")
-            return f"it is still {self.pool['status']}."
-
-        if is_unsettled():
-            self._client.wait_until(f"finish pool {self._plan.name}", find_obstacle)
-
-    def _name_action(self, write: Write) -> str:
-        verb = write.method if write.method in ("create", "delete") else "update"
-        return f"{verb} pool {self._plan.name}"
+    def _delete_trial(self, wait: bool) -> None:
+        if self.trial.settle() and self.trial.send(Write("delete")) and wait:
+            self.trial.await_operation()
+        self.trial.pool = None
 
     def _send(self, write: Write, before_retry: Callable[[], None]) -> None:
-        def look_again(error: ApiError) -> None:
-            if error.busy:
-                progress.note(self._plan.name, f"waiting for its turn ({error.detail})")
-            if write.method == "delete" and self._is_deleted_already():
+        def look_again() -> None:
+            if write.method == "delete" and (self._is_replaced_already() or self.pool.pool is None):
                 raise _DoneAlready
             before_retry()
 
-        self._action = self._name_action(write)
-        method = f"{_POOLS}.{write.method}"
-        where: Json = {"parent": self._cluster_path} if write.method == "create" else {"name": self._path}
-        try:
-            self.operation = self._container.call(method, write.body, action=self._action, on_retry=look_again, **where)
-        except _DoneAlready:
-            return
-        except ApiError as error:
-            if (write.method, error.status) == ("create", 409):
+        if write.method == "delete" and self._plan.new_trial:
+            self._may_have_deleted = True
+            if self._is_replaced_already():
+                return
+        with suppress(_DoneAlready):
+            if not self.pool.send(write, look_again) and write.method == "create":
                 self._adopt()
-            elif (write.method, error.status) != ("delete", 404):
-                raise
 
-    def _await_operation(self) -> None:
-        def note(operation: Json) -> None:
-            state = f"{operation.get('operationType')} {operation['name']} is {operation['status']}"
-            progress.note(self._plan.name, state)
+    def _is_old_pool(self, pool: Json | None) -> bool:
+        """Whether it is the very pool that the plan saw, and not on its way out."""
+        groups = instance_groups(self._plan.found or {})
+        return pool is not None and instance_groups(pool) == groups and pool.get("status") != "STOPPING"
 
-        operation, self.operation = self.operation, None
-        if operation:
-            wait_for(self._container, operation, self._action, self._plan.wanted.cluster.location, note)
-
-    def _is_deleted_already(self) -> bool:
-        """Also if a run beside ours has put the wanted pool in its place."""
-        self._read()
-        if self.pool is None:
-            return True
-        is_healthy = self.pool.get("status") in ("PROVISIONING", "RUNNING")
-        return self._plan.after is not None and is_healthy and not self._find_drift(self.pool)
+    def _is_replaced_already(self) -> bool:
+        """Whether a run beside ours has put the wanted pool in the old one's place."""
+        pool = self.pool.read()
+        if pool is None or self._plan.after is None or self._is_old_pool(pool):
+            return False
+        return pool.get("status") in ("PROVISIONING", "RUNNING") and not self._find_drift(pool)
 
     def _find_drift(self, pool: Json) -> list[Difference]:
         target = self._plan.after or PoolSettings()
-        found = read_settings(pool, target.topology if policy_of(pool) else None, target.node_count)
-        found = replace(found, topology=found.topology or target.topology)
+        found = read_settings(pool, target)
         return find_drift(found, overlay(found, target, self._client.project))
 
     def _adopt(self) -> None:
         """Accept a pool that appeared under our name only if it is the one that we asked for."""
-        self._read()
-        if self.pool and (drift := self._find_drift(self.pool)):
+        pool = self.pool.read()
+        if pool and (drift := self._find_drift(pool)):
             raise FlexstartError(
                 f"Someone else created pool {self._plan.name} meanwhile, and {join_parts(*drift)}. "
                 "Run again to bring it in line, or use another name."
@@ -198,13 +227,24 @@ class PoolWriter:
 
     def _explain(self, error: FlexstartError) -> FlexstartError:
         """A failed operation can leave a pool behind, so look at what is there now."""
-        message = error.msg + (_advice(error.msg) if isinstance(error, (ApiError, OperationError)) else "")
+        message = error.msg + (_advise(error.msg) if isinstance(error, (ApiError, OperationError)) else "")
         try:
-            self._read()
+            pool = self.pool.read()
         except FlexstartError:
             return FlexstartError(message, **error.fields)
-        if self.pool and is_broken(self.pool):
-            message += f" Its status is {self.pool['status']}. {_way_out(self.pool)}"
-        elif self.pool is None and self._plan.action == "replace":
-            message += " The old pool is already deleted; its settings are in this task's result, under previous."
+        if self._plan.new_trial and not self._may_have_deleted:
+            message += f" Pool {self._plan.name} was not touched."
+        elif pool and is_broken(pool):
+            message += f" Its status is {pool['status']}. {_suggest_way_out(pool)}"
+        elif pool is None and self._plan.after and _has_trial(self._plan):
+            trial = name_trial(self._plan.name)
+            message += f" The old pool is already deleted. The next run creates it, with the settings kept in {trial}."
         return FlexstartError(message, **error.fields)
+
+
+def _check_api_fields(trial: Json, wanted: Json) -> None:
+    if (kept := select_fields(trial, wanted)) != wanted:
+        raise FlexstartError(
+            f"GKE changes or ignores a field. In the trial pool, {Difference('api_fields', kept, wanted)}. "
+            "Write the field as GKE returns it, or leave it out."
+        )

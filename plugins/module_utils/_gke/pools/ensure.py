@@ -9,22 +9,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._core.converge import OK, Change, Outcome, Step, converge, make_diff
+from ..._core.converge import DRIFT, OK, Change, Outcome, Step, converge, make_diff
+from ..._core.differences import Difference
 from ..._core.disrupt import ALWAYS
-from ..._core.errors import FlexstartError, InputError, try_each
+from ..._core.errors import DisruptionRefused, FlexstartError, InputError, try_each
 from ..._core.words import join_parts
 from ..._gcp.client import Client, Json, connect
 from ..._gcp.resources import create_item
 from ..._gcp.settings import parse_task_timeout
 from ..._gcp.tables import Item
 from . import progress
-from .apply import PoolWriter, explain_breakage, list_steps
-from .plan import PoolPlan, describe_drift, needs_existing_pool, plan_pools
-from .resource import is_broken, read_settings
+from .apply import PoolWriter, explain_breakage, list_steps, list_tidy_up
+from .edits import describe_drift
+from .lookups import Catalogue
+from .model import PoolPlan
+from .plan import needs_existing_pool, plan_pools
+from .resource import group_of, is_broken, read_settings
 from .results import describe_pool, show_settings
 from .settings import PoolSettings
 from .survey import Survey
-from .targets import find_drift
 from .wanted import ClusterId, WantedPool
 
 _VALIDATION_SECONDS = 30
@@ -48,8 +51,10 @@ class Pools:
         ]
 
     def plan(self, wanted: Sequence[WantedPool], found: list[Survey]) -> list[Change[PoolPlan]]:
+        catalogue = Catalogue(self._client)
+
         def plan_cluster(survey: Survey) -> list[PoolPlan]:
-            plans = plan_pools(_by_cluster(wanted)[survey.cluster], survey)
+            plans = plan_pools(_by_cluster(wanted)[survey.cluster], survey, catalogue)
             if not survey.exists:
                 plans[0].warnings.append(
                     f"There is no {survey.cluster} in project {survey.project}, so it has no pools to remove. "
@@ -75,35 +80,57 @@ class Pools:
         plan = change.plan
         writer = self._writers[id(plan)]
         is_written = plan.action in outcome.actions
+        pending = list(plan.pending)
+        is_cut_short = bool(outcome.error)
+        if plan.wanted.defer and isinstance(outcome.error, DisruptionRefused):
+            pending.append(outcome.error.msg)
+            outcome.error = None
         if outcome.is_prediction:
             now = plan.after
             pool = None if plan.makes_pool or now is None else plan.found
         else:
-            pool = writer.pool
-            now = plan.after if writer.operation else _read_back(plan, pool, is_written, bool(outcome.error))
+            pool = writer.pool.pool
+            now = plan.after if writer.pool.operation else _read_back(plan, pool, is_written, is_cut_short)
         # A write that was left running may yet mend the pool.
         is_final = self._wait or outcome.is_prediction or not plan.writes
         if pool and is_broken(pool) and is_final and not outcome.error and not plan.is_spared:
             outcome.error = explain_breakage(pool)
 
+        if is_written and not is_cut_short and now and plan.after and now.api_fields != plan.after.api_fields:
+            difference = Difference("api_fields", now.api_fields, plan.after.api_fields)
+            outcome.warnings.append(f"Pool {plan.name}: GKE changes or ignores a field. Its {difference}.")
+        outcome.warnings += [f"Pool {plan.name} has a change pending: {reason}" for reason in pending]
+
+        operation = writer.pool.operation or writer.trial.operation
         outcome.result = {
-            **describe_pool(plan.name, plan.wanted.cluster, plan.group, now, pool),
-            "operation": writer.operation["name"] if writer.operation else None,
+            **describe_pool(plan.name, plan.wanted.cluster, plan.group, _with_job_duration(now, plan.wanted), pool),
+            "operation": operation["name"] if operation else None,
+            "pending": pending,
             "previous": show_settings(plan.before) if plan.action and plan.before else None,
             "slice_of": plan.wanted.name if plan.wanted.slices else None,
         }
         outcome.use = plan.use
-        outcome.health = OK if plan.found or plan.after else None
+        outcome.health = DRIFT if pending else OK if plan.found or plan.after else None
         outcome.detail = _describe_plan(plan)
         after = plan.before
         if is_written:
-            after = now if outcome.error else plan.after
+            after = now if is_cut_short else plan.after
         outcome.diffs = [_make_pool_diff(plan, after, "create_policy" in outcome.actions)]
 
     def _make_change(self, plan: PoolPlan) -> Change[PoolPlan]:
         self._writers[id(plan)] = PoolWriter(self._client, plan, self._wait)
-        steps = [] if plan.is_spared else list_steps(plan, self._wait)
-        return Change("pool", plan.name, plan.wanted.cluster.name, plan, steps, plan.warnings, plan.blocker)
+        return Change(
+            "pool",
+            plan.name,
+            plan.wanted.cluster.name,
+            plan,
+            steps=list_steps(plan, self._wait),
+            warnings=plan.warnings,
+            blocker=plan.blocker,
+            stage=plan.stage,
+            chain=plan.chain,
+            tidy_up=list_tidy_up(plan),
+        )
 
     def _create_policy_once(self, policy: Item, pool_name: str) -> None:
         """All slices of a topology share one policy. The first to get here makes it, and the others wait."""
@@ -126,26 +153,38 @@ def _read_back(plan: PoolPlan, pool: Json | None, is_written: bool, has_failed: 
         return None
     is_applied = is_written and not (has_failed and plan.action == "update")
     known = (plan.after if is_applied else None) or plan.before or PoolSettings()
-    return read_settings(pool, known.topology, known.node_count)
+    if known.private_nodes is None:
+        known = replace(known, private_nodes=plan.survey.has_private_nodes)
+    return read_settings(pool, known)
+
+
+def _with_job_duration(settings: PoolSettings | None, wanted: WantedPool) -> PoolSettings | None:
+    """A queued pool has no run duration of its own. Its result carries the wanted one to the job's manifest."""
+    if settings and settings.queued_provisioning and wanted.settings.max_run_duration:
+        return replace(settings, max_run_duration=wanted.settings.max_run_duration)
+    return settings
 
 
 def _make_pool_diff(plan: PoolPlan, settings_after: PoolSettings | None, has_new_policy: bool) -> dict[str, Any]:
     before, after = show_settings(plan.before), show_settings(settings_after)
     if plan.action == "replace" and plan.found and is_broken(plan.found):
         before["status"] = plan.found["status"]
+    if plan.changes_owner and plan.found:
+        before["group"], after["group"] = group_of(plan.found), plan.group
+    if plan.found_trial:
+        before["trial_pool"] = plan.found_trial["name"]
     if has_new_policy:
         after["new_workload_policy"] = str(plan.new_policy)
     return make_diff(f"pool {plan.name} of {plan.wanted.cluster}", before, after)
 
 
 def _describe_plan(plan: PoolPlan) -> str:
-    if plan.before is None or plan.after is None:
-        return {"create": "does not exist", "delete": "should not exist"}.get(plan.action or "", "")
-    drift = [difference for difference in find_drift(plan.before, plan.after) if difference.wanted is not None]
+    verdicts = {"create": "does not exist", "delete": "should not exist", "replace": "needs replacing"}
     return join_parts(
-        describe_drift(drift),
-        plan.action == "replace" and "needs replacing",
-        plan.new_policy and "its workload policy does not exist",
+        describe_drift(plan.drift),
+        verdicts.get(plan.action or ""),
+        plan.found_trial and f"a replacement was cut short, and left {plan.found_trial['name']}",
+        plan.new_policy and plan.before and "its workload policy does not exist",
     )
 
 

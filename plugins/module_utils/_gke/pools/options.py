@@ -11,31 +11,48 @@ from typing import Any
 
 from ..._core import values
 from ..._core.disrupt import DISRUPT_CHOICES
-from ..._core.durations import parse_duration, parse_run_duration
+from ..._core.durations import parse_bounded_duration, parse_duration, parse_run_duration
 from ..._core.errors import InputError
-from ..._core.labels import parse_cloud_labels, parse_kubernetes_label
 from ..._core.names import last_segment, parse_name, parse_names, parse_service_account, parse_topology, parse_zone
-from . import settings
-from .settings import QUEUED_TAINT, SCOPE_PREFIX, TAINT_EFFECTS, TPU_TAINT, PoolSettings, is_gke_taint, sorted_taints
+from . import marks, settings
+from .fields import parse_api_fields
+from .scopes import parse_scopes
+from .settings import PoolSettings
 
 CAPACITIES = ["flex_start", "spot", "on_demand", "reservation"]
 MAX_NODES = 100_000
 
-_MAX_LABEL_CHARACTERS = 1024
+_METADATA_MODES = ("GKE_METADATA", "GCE_METADATA")
+# Short forms, and the names that gcloud and Terraform once had.
+_METADATA_ALIASES = {
+    "GKE": "GKE_METADATA",
+    "GKE_METADATA_SERVER": "GKE_METADATA",
+    "GCE": "GCE_METADATA",
+    "EXPOSE": "GCE_METADATA",
+    "EXPOSED": "GCE_METADATA",
+}
 _RESERVATION = (
-    r"(?:(?P<owner>projects/[^/\s]+/)(?:zones/[^/]+/)?reservations/)?"
+    r"(?:https://[^/]+/compute/\w+/)?(?:(?P<owner>projects/[^/\s]+/)(?:zones/[^/]+/)?reservations/)?"
     r"(?P<name>[-a-z0-9]+(?:/reservationBlocks/[-a-z0-9]+(?:/reservationSubBlocks/[-a-z0-9]+)?)?)"
 )
 
 
 def parse_settings(options: Mapping[str, Any]) -> PoolSettings:
     """Check and normalise each option on its own. `options` has passed the argument spec."""
-    given = {
-        name: parse(name, options[name]) for name, (_type, parse) in _SETTINGS.items() if options.get(name) is not None
-    }
+    given: dict[str, Any] = {}
+    for name, (_type, parse) in _SETTINGS.items():
+        value = options.get(name)
+        if name in settings.CLEARABLE and is_none(value):
+            given[name] = 0 if name in ("max_run_duration", "consolidation_delay") else ""
+        elif value is not None:
+            given[name] = parse(name, value)
     if given.get("reservation"):
         given.setdefault("capacity", "reservation")
     return PoolSettings(**given)
+
+
+def is_none(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "none"
 
 
 def _parse_capacity(option: str, value: str) -> str:
@@ -50,62 +67,10 @@ def _parse_reservation(option: str, value: str) -> str:
     return f"{match['owner']}reservations/{match['name']}" if match["owner"] else match["name"]
 
 
-def _parse_pair(option: str, given_key: object, value: object) -> tuple[str, str]:
-    key, text = parse_kubernetes_label(option, given_key, value)
-    if re.search(r"[A-Z_].*/", key):
-        raise values.bad_value(option, key, "a key that GKE takes", "Use lower case and no _ in its domain.")
-    return key, text
-
-
-def _parse_labels(option: str, value: Mapping[Any, Any]) -> dict[str, str]:
-    labels = dict(_parse_pair(option, key, text) for key, text in value.items())
-    if (size := sum(len(key) + len(text) for key, text in labels.items())) > _MAX_LABEL_CHARACTERS:
-        raise InputError(f"{option} has {size} characters, but GKE takes {_MAX_LABEL_CHARACTERS}. Remove some.")
-    return labels
-
-
-def _parse_resource_labels(option: str, value: Mapping[Any, Any]) -> dict[str, str]:
-    labels = parse_cloud_labels(option, value)
-    for key in filter(settings.is_reserved_resource_label, labels):
-        raise InputError(f"{option}: {key} is set by GKE or by this collection. Leave it out.")
-    return labels
-
-
-def _check_entries(option: str, value: Sequence[Mapping[str, Any]], needed: set[str], optional: set[str]) -> None:
-    for entry in value:
-        if not needed <= {key for key in entry if entry[key]} or not entry.keys() <= needed | optional:
-            keys = " and ".join(sorted(needed)) + "".join(f", and may have {key}" for key in optional)
-            raise InputError(f"{option}: {dict(entry)} must have the keys {keys}.")
-
-
-def _parse_taints(option: str, value: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
-    _check_entries(option, value, {"key", "effect"}, {"value"})
-    spellings = {**{api: api for api in TAINT_EFFECTS}, **{short: api for api, short in TAINT_EFFECTS.items()}}
-    taints = []
-    for entry in value:
-        key, text = _parse_pair(option, entry["key"], entry.get("value"))
-        effect = spellings[values.parse_choice(f"{option} effect", entry["effect"], spellings)]
-        taint = {"key": key, "value": text, "effect": effect}
-        if is_gke_taint(taint) and taint not in (TPU_TAINT, QUEUED_TAINT):
-            raise InputError(f"{option}: GKE sets {key} itself, to another value or effect. Leave it out.")
-        taints.append(taint)
-    taints = sorted_taints(taints)
-    if len({(taint["key"], taint["effect"]) for taint in taints}) < len(taints):
-        raise InputError(f"{option}: two have the same key and effect but different values. Keep one.")
-    return taints
-
-
 def _parse_networks(option: str, value: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
-    _check_entries(option, value, {"network", "subnetwork"}, set())
-    return [{key: values.parse_text(option, entry[key]) for key in ("network", "subnetwork")} for entry in value]
-
-
-def _parse_scopes(option: str, value: Sequence[str]) -> list[str]:
-    given = values.split_list(value)
-    if not given:
-        raise InputError(f"{option} cannot be empty, as GKE would choose some. Name them, or leave it out.")
-    scopes = {values.parse_matching(option, scope, r"(https://\S+/)?[-a-z0-9._]+", "an OAuth scope") for scope in given}
-    return sorted({scope if "/" in scope else SCOPE_PREFIX + scope for scope in scopes})
+    marks.check_entries(option, value, {"network", "subnetwork"}, set())
+    own = [entry for entry in value if not settings.is_generated_network(entry)]
+    return [{key: values.parse_text(option, entry[key]) for key in ("network", "subnetwork")} for entry in own]
 
 
 def _parse_version(option: str, value: object) -> str:
@@ -120,10 +85,42 @@ def _parse_disk_type(option: str, value: str) -> str:
     return values.parse_matching(option, value.lower(), r"(pd|hyperdisk)-[-a-z]+", "a type such as hyperdisk-balanced")
 
 
+def _parse_disk_size(option: str, value: object) -> int:
+    """gcloud takes a unit."""
+    match = re.fullmatch(r"([0-9]{1,9})\s*([gt])i?b?", str(value).strip().lower())
+    return values.parse_disk_size(option, int(match[1]) * {"g": 1, "t": 1024}[match[2]] if match else value)
+
+
+def _parse_consolidation_delay(option: str, value: object) -> int:
+    return parse_duration(option, value) and parse_bounded_duration(option, value, 60, 24 * 3600)
+
+
+def _parse_workload_metadata(option: str, value: str) -> str:
+    word = value.strip().upper().replace("-", "_")
+    return values.parse_choice(option, _METADATA_ALIASES.get(word, word), _METADATA_MODES)
+
+
+def _parse_kms_key(option: str, value: str) -> str:
+    path = value.strip().removeprefix("//cloudkms.googleapis.com/").removeprefix("https://cloudkms.googleapis.com/v1/")
+    pattern = r"projects/[-a-z0-9.:]+/locations/[-a-z0-9]+/keyRings/[-\w]+/cryptoKeys/[-\w]+"
+    fix = "Write projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY, without a version."
+    return values.parse_matching(option, path, pattern, "the name of a Cloud KMS key", fix)
+
+
+def _parse_sysctls(option: str, value: Mapping[Any, Any]) -> dict[str, str]:
+    sysctls = {}
+    for key, setting in value.items():
+        name = values.parse_matching(option, key, r"[a-z0-9]+(\.[-\w]+)+", "a name such as net.core.somaxconn")
+        if isinstance(setting, bool) or values.is_blank(setting):
+            raise values.bad_value(f"{option}.{name}", setting, "a number or text", "For on and off, write 1 and 0.")
+        sysctls[name] = " ".join(values.parse_text(f"{option}.{name}", setting).split())
+    return sysctls
+
+
 _STR, _INT, _BOOL, _DICT, _RAW = ({"type": name} for name in ("str", "int", "bool", "dict", "raw"))
-_STRS, _DICTS = ({"type": "list", "elements": name} for name in ("str", "dict"))
+_STRS, _DICTS, _RAWS = ({"type": "list", "elements": name} for name in ("str", "dict", "raw"))
 # For each setting, how Ansible converts it and how we check it.
-_SETTINGS: Mapping[str, tuple[dict[str, str], values.Parser]] = {
+_SETTINGS: Mapping[str, tuple[Mapping[str, Any], values.Parser]] = {
     "zone": (_STR, parse_zone),
     "machine_type": (_STR, lambda option, value: value.strip().lower()),
     "topology": (_STR, parse_topology),
@@ -132,22 +129,32 @@ _SETTINGS: Mapping[str, tuple[dict[str, str], values.Parser]] = {
     "reservation": (_STR, _parse_reservation),
     "queued_provisioning": (_BOOL, values.parse_boolean),
     "max_run_duration": (_RAW, parse_run_duration),
-    "consolidation_delay": (_RAW, parse_duration),
+    "consolidation_delay": (_RAW, _parse_consolidation_delay),
     "node_count": (_INT, partial(values.parse_integer, lowest=0, highest=MAX_NODES)),
     "min_nodes": (_INT, partial(values.parse_integer, lowest=0, highest=MAX_NODES)),
     "max_nodes": (_INT, partial(values.parse_integer, lowest=1, highest=MAX_NODES)),
-    "labels": (_DICT, _parse_labels),
-    "resource_labels": (_DICT, _parse_resource_labels),
-    "taints": (_DICTS, _parse_taints),
+    "labels": (_DICT, marks.parse_labels),
+    "resource_labels": (_DICT, marks.parse_resource_labels),
+    "taints": (_RAWS, marks.parse_taints),
     "network_tags": (_STRS, parse_names),
     "node_service_account": (_STR, parse_service_account),
-    "oauth_scopes": (_STRS, _parse_scopes),
+    "oauth_scopes": (_STRS, parse_scopes),
     "disk_type": (_STR, _parse_disk_type),
-    "disk_size_gb": (_INT, values.parse_disk_size),
+    "disk_size_gb": (_RAW, _parse_disk_size),
     "additional_networks": (_DICTS, _parse_networks),
     "version": (_RAW, _parse_version),
     "auto_repair": (_BOOL, values.parse_boolean),
     "auto_upgrade": (_BOOL, values.parse_boolean),
+    "secure_boot": (_BOOL, values.parse_boolean),
+    "private_nodes": (_BOOL, values.parse_boolean),
+    "workload_metadata": (_STR, _parse_workload_metadata),
+    "gvnic": (_BOOL, values.parse_boolean),
+    "image_streaming": (_BOOL, values.parse_boolean),
+    "boot_disk_kms_key": ({**_STR, "no_log": False}, _parse_kms_key),
+    "max_pods_per_node": (_INT, partial(values.parse_integer, lowest=8, highest=256)),
+    "accelerator_network_profile": (_STR, partial(values.parse_choice, choices=["auto"])),
+    "sysctls": (_DICT, _parse_sysctls),
+    "api_fields": (_DICT, parse_api_fields),
 }
 REQUIRED = ("name", "cluster", "location")
 OPTIONS: Mapping[str, Mapping[str, Any]] = {
@@ -156,4 +163,6 @@ OPTIONS: Mapping[str, Mapping[str, Any]] = {
     "slices": _INT,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "disrupt": {"type": "str", "choices": DISRUPT_CHOICES, "default": "never"},
+    "only_if_idle": {"type": "bool", "default": False},
+    "defer": {"type": "bool", "default": False},
 }

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import re
+from typing import Protocol
 
 from ..._core.errors import InputError
 from ..._tpu.shapes import Shape
@@ -17,13 +18,29 @@ _CONSOLIDATION_DELAY_SINCE = "1.34.1-gke.2364000"
 def check_combinations(settings: PoolSettings, shape: Shape | None) -> None:
     _check_capacity(settings)
     _check_size(settings)
+    if settings.accelerator_network_profile and settings.additional_networks:
+        raise InputError(
+            "accelerator_network_profile makes the pool's networks, so it cannot have additional_networks too. "
+            "Set additional_networks: [] or accelerator_network_profile: none."
+        )
     if shape:
         _check_hardware(settings, shape)
         if shape.hosts > 1:
             _check_slice_size(settings, shape)
 
 
-def check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_version: str) -> None:
+class Cluster(Protocol):
+    version: str
+    has_workload_identity: bool
+
+
+def check_cluster(settings: PoolSettings, shape: Shape | None, cluster: Cluster) -> None:
+    _check_gke_version(settings, shape, cluster.version)
+    if settings.workload_metadata == "GKE_METADATA" and not cluster.has_workload_identity:
+        raise InputError("workload_metadata: GKE_METADATA needs Workload Identity. Enable it on the cluster first.")
+
+
+def _check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_version: str) -> None:
     """Refuse what the cluster, or the version wanted for the nodes, is too old for."""
     if settings.version and _older(cluster_version, settings.version):
         raise InputError(
@@ -56,7 +73,7 @@ def _older(version: str, other: str) -> bool:
 def _check_capacity(settings: PoolSettings) -> None:
     capacity = settings.capacity
     if settings.reservation and capacity != "reservation":
-        raise InputError(f"capacity: {capacity} cannot use a reservation. Remove one of the two options.")
+        raise InputError(f"capacity: {capacity} cannot use a reservation. Remove one, or set reservation: none.")
     if settings.queued_provisioning and capacity not in (None, "flex_start"):
         raise InputError(f"queued_provisioning needs capacity: flex_start, not {capacity}. Remove one of the two.")
     if capacity != "flex_start":
@@ -70,6 +87,11 @@ def _check_capacity(settings: PoolSettings) -> None:
         raise InputError(
             f"capacity: flex_start (the default) scales up from zero and cannot have min_nodes: {settings.min_nodes}. "
             "Leave min_nodes out, or use another capacity."
+        )
+    if (settings.api_fields or {}).get("upgradeSettings") not in (None, {}, {"strategy": "SHORT_LIVED"}):
+        raise InputError(
+            "capacity: flex_start (the default) cannot have upgradeSettings in api_fields, as GKE sets its own. "
+            "Leave them out, or use another capacity."
         )
     if settings.auto_repair:
         raise InputError(

@@ -22,8 +22,9 @@ from .wanted import ClusterId, WantedPool, parse_cluster
 
 
 def describe_pools(client: Client, cluster: ClusterId, name: str | None) -> list[Json]:
-    """The cluster's TPU pools, or only the pool or the slices called `name`."""
+    """The cluster's TPU pools, or only the pool or the slices called `name`, without their trial pools."""
     survey = Survey(client, cluster)
+    pools = [*survey.pools.values(), *(() if name else survey.trials.values())]
     return [
         {
             **describe_pool(pool["name"], cluster, group_of(pool), survey.settings(pool), pool),
@@ -35,7 +36,7 @@ def describe_pools(client: Client, cluster: ClusterId, name: str | None) -> list
                 for operation in survey.operations(pool)
             ],
         }
-        for pool in sorted(survey.pools.values(), key=_natural_order)
+        for pool in sorted(pools, key=_natural_order)
         if is_tpu_machine(pool["config"]["machineType"]) and (not name or name in (pool["name"], group_of(pool)))
     ]
 
@@ -53,7 +54,7 @@ def read_status(
     outcomes: dict[tuple[str, ...], Outcome] = {}
     try:
         # Allowed to replace, the plan names each pool's drift instead of stopping at what is forbidden.
-        wanted = [replace(pool, disrupt=ALWAYS) for pool in parse_wanted()]
+        wanted = [replace(pool, disrupt=ALWAYS, only_if_idle=False) for pool in parse_wanted()]
         predicted = converge(Pools(connect(options)), wanted, check_mode=True) if wanted else []
         outcomes = {_identify(outcome.result): outcome for outcome in predicted if outcome.actions or outcome.health}
     except FlexstartError as error:
@@ -88,7 +89,8 @@ def _add_condition(outcome: Outcome, existing: Json | None) -> None:
     outcome.where = "/".join(filter(None, [pool["cluster"], pool["zone"]]))
     outcome.error = None  # A broken pool is a row here, and no failure.
     health, why = _judge_health(existing) if existing else (OK, "")
-    if health == BROKEN or not outcome.actions:
+    is_judged = outcome.actions or outcome.health == BROKEN
+    if health == BROKEN or not is_judged:
         outcome.health, outcome.detail = health, why
     shape = " ".join(str(pool[key]) for key in ("tpu_type", "topology", "capacity") if pool[key])
     outcome.detail = join_parts(outcome.detail, shape, existing and f"nodes: {existing['current_nodes']}")

@@ -11,12 +11,17 @@ from functools import cached_property
 from ..._compute.policies import list_policies
 from ..._core.errors import InputError
 from ..._core.names import region_of
+from ..._gcp.api_fields import read_field
 from ..._gcp.client import Client, Json
 from ..._gcp.resources import read_item, refuse_unready
 from ..._gcp.tables import Item
 from .resource import policy_of, read_settings
 from .settings import PoolSettings
+from .trials import find_tried_pool
 from .wanted import ClusterId
+
+# What a pool that does not say has, in GKE's current and older words.
+_PRIVATE_NODES = (("networkConfig", "defaultEnablePrivateNodes"), ("privateClusterConfig", "enablePrivateNodes"))
 
 
 def instance_groups(pool: Json) -> list[tuple[str, str]]:
@@ -43,21 +48,31 @@ class Survey:
             )
         self.exists = found is not None
         found = found or {}
-        self.pools: dict[str, Json] = {pool["name"]: pool for pool in found.get("nodePools", ())}
+        listed = found.get("nodePools", ())
+        self.pools: dict[str, Json] = {pool["name"]: pool for pool in listed if not find_tried_pool(pool)}
+        # By the name of the pool that each stands for.
+        self.trials: dict[str, Json] = {name: pool for pool in listed if (name := find_tried_pool(pool))}
         self.version: str = found.get("currentMasterVersion", "")
         self.autopilot: bool = found.get("autopilot", {}).get("enabled", False)
+        self.has_workload_identity = bool(read_field(found, ("workloadIdentityConfig", "workloadPool")))
+        self.has_private_nodes = any(read_field(found, path) for path in _PRIVATE_NODES)
 
-    def settings(self, pool: Json) -> PoolSettings:
+    def settings(self, pool: Json, api_fields: Json | None = None) -> PoolSettings:
         name = policy_of(pool)
         # Whatever the policy's status: a pool must stay readable and removable.
         policy = self._policies.get(name) if name and not pool["placementPolicy"].get("tpuTopology") else None
         size = None
         if not pool.get("autoscaling", {}).get("enabled"):
             # A pool that never came up has only the size that it was asked for.
-            asked_for = pool.get("initialNodeCount", 0) if pool.get("status") in ("PROVISIONING", "ERROR") else 0
+            is_unborn = pool.get("status") in (None, "PROVISIONING", "ERROR")
+            asked_for = pool.get("initialNodeCount", 0) if is_unborn else 0
             zones = len(pool.get("locations", ())) or 1
             size = math.ceil(self.nodes(pool) / zones) or asked_for
-        return read_settings(pool, policy.values.get("accelerator_topology") if policy else None, size)
+        topology = policy.values.get("accelerator_topology") if policy else None
+        known = PoolSettings(
+            topology=topology, node_count=size, private_nodes=self.has_private_nodes, api_fields=api_fields
+        )
+        return read_settings(pool, known)
 
     def policy(self, name: str) -> Item | None:
         policy = self._policies.get(name)

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,28 +14,14 @@ from ..._core.durations import MAX_RUN_DURATION
 from ..._core.errors import InputError
 from ..._core.names import is_zone, last_segment
 from ..._tpu.shapes import Shape, matching_shapes
-from .resource import inheritable_labels, with_gke_labels
+from .fields import join_api_fields, split_api_fields
 from .rules import check_combinations
-from .settings import SCOPE_PREFIX, PoolSettings
+from .settings import CLEARABLE, SCOPE_PREFIX, PoolSettings
 from .wanted import WantedPool
 
-# GKE cannot change these on an existing TPU pool, or is not known to.
-IMMUTABLE = frozenset(
-    {
-        "zone",
-        "machine_type",
-        "topology",
-        "workload_policy",
-        "capacity",
-        "reservation",
-        "queued_provisioning",
-        "max_run_duration",
-        "node_service_account",
-        "oauth_scopes",
-        "additional_networks",
-    }
-)
 _ADDED_SCOPES = {SCOPE_PREFIX + name for name in ("logging.write", "monitoring", "monitoring.write", "userinfo.email")}
+# GKE derives these from the settings, so a replacement must not inherit stale ones.
+_DERIVED_LABELS = tuple(f"cloud.google.com/gke-{name}" for name in ("tpu-", "flex-start", "queued", "spot"))
 
 
 def choose_shape(pool: WantedPool, found: PoolSettings, policy_topology: str | None) -> Shape:
@@ -55,29 +42,43 @@ def choose_shape(pool: WantedPool, found: PoolSettings, policy_topology: str | N
 
 
 def find_extra_scopes(found: PoolSettings, wanted: PoolSettings) -> list[str]:
-    """Scopes that a pool has beyond the wanted ones. They are no find_drift, as GKE adds some of its own."""
+    """Scopes that a pool has beyond the wanted ones. They are no drift, as GKE adds some of its own."""
     if wanted.oauth_scopes is None:
         return []
     return sorted({*(found.oauth_scopes or ())} - {*wanted.oauth_scopes, *_ADDED_SCOPES})
 
 
 def find_drift(found: PoolSettings, target: PoolSettings) -> list[Difference]:
+    present = _flatten(found)
     return [
-        Difference(option, getattr(found, option), value)
-        for option, value in vars(target).items()
-        if value != getattr(found, option)
+        Difference(option, present.get(option), value)
+        for option, value in _flatten(target).items()
+        if value != present.get(option)
     ]
+
+
+def apply_drift(found: PoolSettings, drift: Iterable[Difference]) -> PoolSettings:
+    """`found` once these differences are put right."""
+    values = {**_flatten(found), **{difference.option: difference.wanted for difference in drift}}
+    options = {option: values.pop(option) for option in vars(found) if option != "api_fields"}
+    return PoolSettings(**options, api_fields=join_api_fields(values) or None)
+
+
+def _flatten(settings: PoolSettings) -> dict[str, Any]:
+    options = {option: value for option, value in vars(settings).items() if option != "api_fields"}
+    return {**options, **split_api_fields(settings.api_fields)}
 
 
 def overlay(found: PoolSettings, wanted: PoolSettings, project: str) -> PoolSettings:
     """`found` with the options that were given, except where they only spell the same thing differently."""
-    given = {
-        option: value
+    given: dict[str, Any] = {
+        option: (value or None) if option in CLEARABLE else value
         for option, value in vars(wanted).items()
-        if value is not None and not _equivalent(option, value, found, project)
+        if value is not None and not _is_equivalent(option, value, found, project)
     }
     if "labels" in given:
-        given["labels"] = with_gke_labels(given["labels"], found.labels or {})
+        added_by_gke = {key: text for key, text in (found.labels or {}).items() if key.startswith("cloud.google.com/")}
+        given["labels"] = {**added_by_gke, **given["labels"]}
     if wanted.node_count is not None:
         given.update(min_nodes=wanted.min_nodes, max_nodes=wanted.max_nodes)
     elif (wanted.min_nodes, wanted.max_nodes) != (None, None):
@@ -88,21 +89,23 @@ def overlay(found: PoolSettings, wanted: PoolSettings, project: str) -> PoolSett
 def settings_after_edit(found: PoolSettings, wanted: PoolSettings, shape: Shape, project: str) -> PoolSettings:
     """The pool after an edit in place, unless that would touch something immutable."""
     target = replace(overlay(found, wanted, project), machine_type=shape.machine_type, topology=shape.topology)
-    return _with_both_bounds(target, shape, found.node_count or 0)
+    return _fill_in_bounds(target, shape, found.node_count or 0)
 
 
 def check_edit(found: PoolSettings, target: PoolSettings, shape: Shape) -> None:
     """Only what changes is judged, as pools made by others may break rules that GKE does not enforce."""
-    changes: dict[str, Any] = {difference.option: difference.wanted for difference in find_drift(found, target)}
-    if changes.keys() & {"min_nodes", "max_nodes"}:
-        changes.update(min_nodes=target.min_nodes, max_nodes=target.max_nodes)
-    check_combinations(PoolSettings(capacity=target.capacity, **changes), shape)
+    drift = find_drift(found, target)
+    changes = apply_drift(PoolSettings(capacity=target.capacity), drift)
+    if any(difference.option in ("min_nodes", "max_nodes") for difference in drift):
+        changes = replace(changes, min_nodes=target.min_nodes, max_nodes=target.max_nodes)
+    check_combinations(changes, shape)
 
 
 def settings_for_new_pool(pool: WantedPool, old: PoolSettings, shape: Shape, project: str) -> PoolSettings:
     """A new pool. It inherits from `old` whatever was left out and still fits."""
     wanted = pool.settings
-    capacity = wanted.capacity or old.capacity or "flex_start"
+    leaves_reservation = wanted.reservation == "" and old.capacity == "reservation"
+    capacity = wanted.capacity or (None if leaves_reservation else old.capacity) or "flex_start"
     flex = capacity == "flex_start"
     defaults = PoolSettings(
         zone=pool.cluster.location if is_zone(pool.cluster.location) else None,
@@ -120,23 +123,28 @@ def settings_for_new_pool(pool: WantedPool, old: PoolSettings, shape: Shape, pro
         auto_repair=not flex,
         auto_upgrade=True,
     )
-    inherited = overlay(defaults, _inheritance(old, shape, capacity), project)
+    inherited = overlay(defaults, _select_inherited(old, wanted, shape, capacity), project)
     target = replace(settings_after_edit(inherited, wanted, shape, project), capacity=capacity)
     if shape.needs_workload_policy and not target.workload_policy:
         target = replace(target, workload_policy=f"flexstart-{shape.topology}")
 
     if not target.zone or ("," in target.zone and shape.hosts > 1):
         raise InputError("zone must name the one zone of the TPUs, such as us-central1-c.")
-    if capacity == "reservation" and not (wanted.reservation or (old.reservation and old.zone == target.zone)):
+    if capacity == "reservation" and not target.reservation:
         raise InputError(f"capacity: reservation needs reservation, the name of one in zone {target.zone}.")
     check_combinations(target, shape)
     return target
 
 
-def _inheritance(old: PoolSettings, shape: Shape, capacity: str) -> PoolSettings:
+def _select_inherited(old: PoolSettings, wanted: PoolSettings, shape: Shape, capacity: str) -> PoolSettings:
     if old.machine_type is None:
         return old
-    kept = replace(old, labels=inheritable_labels(old.labels or {}))
+    labels = {key: text for key, text in (old.labels or {}).items() if not key.startswith(_DERIVED_LABELS)}
+    kept = replace(old, labels=labels)
+    if wanted.zone not in (None, old.zone):
+        kept = replace(kept, reservation=None)
+    elif wanted.reservation and old.shape != shape:
+        kept = replace(kept, reservation=None)  # The old block was picked for the old shape.
     if capacity != old.capacity:
         kept = replace(kept, reservation=None, queued_provisioning=None)
     if "flex_start" in (capacity, old.capacity):
@@ -160,7 +168,7 @@ def _inheritance(old: PoolSettings, shape: Shape, capacity: str) -> PoolSettings
     return kept
 
 
-def _with_both_bounds(settings: PoolSettings, shape: Shape, nodes: int) -> PoolSettings:
+def _fill_in_bounds(settings: PoolSettings, shape: Shape, nodes: int) -> PoolSettings:
     if (settings.min_nodes, settings.max_nodes) == (None, None):
         return settings
     lowest = settings.min_nodes or 0
@@ -168,10 +176,13 @@ def _with_both_bounds(settings: PoolSettings, shape: Shape, nodes: int) -> PoolS
     return replace(settings, min_nodes=lowest, max_nodes=highest if settings.max_nodes is None else settings.max_nodes)
 
 
-def _equivalent(option: str, value: Any, found: PoolSettings, project: str) -> bool:
+def _is_equivalent(option: str, value: Any, found: PoolSettings, project: str) -> bool:
     present = getattr(found, option)
     if present is None:
-        return option == "consolidation_delay" and not value
+        return option == "workload_metadata" and value == "GCE_METADATA"
+    if option == "max_run_duration" and found.capacity == "flex_start":
+        # Its default is the longest duration. A queued pool leaves the duration to the job's annotation.
+        return present == MAX_RUN_DURATION and (not value or bool(found.queued_provisioning))
     if option == "version":
         return re.match(re.escape(value) + r"($|[-.])", present) is not None
     if option == "oauth_scopes":
@@ -179,7 +190,7 @@ def _equivalent(option: str, value: Any, found: PoolSettings, project: str) -> b
     if option == "reservation":
         own = f"^projects/{re.escape(project)}/reservations/"
         ours, theirs = (re.sub(own, "", re.sub("/zones/[^/]+", "", path)) for path in (value, present))
-        return ours == theirs
+        return f"{theirs}/".startswith(f"{ours}/")  # A pool in one of a reservation's blocks is in that reservation.
     if option == "additional_networks":
         ours_named, theirs_named = ([list(map(last_segment, n.values())) for n in side] for side in (value, present))
         return ours_named == theirs_named

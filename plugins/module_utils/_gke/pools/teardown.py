@@ -22,6 +22,7 @@ from ..._tpu.shapes import matching_shapes
 from .ensure import Pools
 from .options import parse_settings
 from .resource import policy_of
+from .trials import find_tried_pool
 from .wanted import ClusterId, WantedPool, parse_pool
 
 # A teardown looks at nothing else, so a mistake in another option does not stand in its way.
@@ -62,13 +63,20 @@ def parse_removal(options: Mapping[str, Any]) -> Removal:
 
 def tear_down(client: Client, removals: Sequence[Removal], check_mode: bool) -> list[Outcome]:
     pools = converge(Pools(client), [removal.pool for removal in removals], check_mode)
+    return [*pools, *remove_unused_policies(client, removals, pools, check_mode)]
+
+
+def remove_unused_policies(
+    client: Client, removals: Sequence[Removal], pools: Sequence[Outcome], check_mode: bool
+) -> list[Outcome]:
+    """Those that we made for these pools, and that no pool needs now."""
     ours = _list_own_policies(removals, pools)
     regions = sorted({policy.place for policy in ours})
     found = [policy for region in regions for policy in list_policies(client, region) if policy in ours]
     gone = {(_cluster_of(pool), pool.name) for pool in pools if pool.result["state"] == "absent"}
     users = _find_policy_users(client, found, gone) if found else {}
     wanted = [WantedItem(policy, "absent", is_clean_up=True, use=users.get(policy)) for policy in found]
-    return [*pools, *converge(Resources(client, listed=found), wanted, check_mode)]
+    return converge(Resources(client, listed=found), wanted, check_mode)
 
 
 def _cluster_of(pool: Outcome) -> ClusterId:
@@ -101,6 +109,6 @@ def _find_policy_users(client: Client, policies: Sequence[Item], gone: Collectio
     for found in listing.get("clusters", ()):
         cluster = ClusterId(found["name"], found["location"])
         for pool in found.get("nodePools", ()):
-            if (name := policy_of(pool)) and (cluster, pool["name"]) not in gone:
+            if (name := policy_of(pool)) and (cluster, find_tried_pool(pool) or pool["name"]) not in gone:
                 users[_policy_at(cluster, name)] = f"pool {pool['name']} of {cluster} uses it"
     return users

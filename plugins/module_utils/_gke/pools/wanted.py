@@ -4,23 +4,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._core.durations import format_duration
 from ..._core.errors import InputError
 from ..._core.names import parse_location, parse_name, region_of
-from ..._core.values import parse_integer, refuse_duplicates
+from ..._core.values import is_blank, parse_integer, refuse_duplicates
 from ..._tpu.shapes import Shape, generation_of, matching_shapes
+from .defaults import list_dropped_defaults, merge_defaults
+from .hints import refuse_unknown_options
 from .options import parse_settings
 from .rules import check_combinations
-from .settings import PoolSettings
+from .settings import REQUEST_LABEL, PoolSettings
 
 MAX_SLICES = 1000
 MAX_POOLS = 2000
 MAX_NAME_LENGTH = 40
+
+# Converts options as Ansible does for the argument spec.
+Convert = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,24 @@ class WantedPool:
     slices: int | None = None
     state: str = "present"
     disrupt: str = "never"
-    warning: str | None = None
-    # Unlike the module's removal, a teardown heeds `disrupt` and leaves the pools of a pool alone.
+    only_if_idle: bool = False
+    defer: bool = False
+    warnings: tuple[str, ...] = ()
+    sets_run_duration: bool = False  # Itself, and not through a default.
+    # Unlike the module's removal, a teardown heeds `disrupt` and leaves the pools of other owners alone.
     is_teardown: bool = False
+    is_request: bool = False
 
     @property
     def pool_names(self) -> list[str]:
         return [self.name] if self.slices is None else [f"{self.name}-{index}" for index in range(self.slices)]
+
+    @property
+    def leave_to_disrupt(self) -> str:
+        """What this user sets to go ahead although a pool is in use."""
+        if self.is_teardown:
+            return "teardown_disrupt=always"
+        return "only_if_idle: false" if self.state == "absent" else "disrupt: always"
 
     @property
     def shapes(self) -> list[Shape]:
@@ -64,6 +80,18 @@ class WantedPool:
 def parse_cluster(options: Mapping[str, Any]) -> ClusterId:
     name = parse_name("cluster", options["cluster"], MAX_NAME_LENGTH)
     return ClusterId(name, parse_location("location", options["location"]))
+
+
+def parse_pool_item(item: Mapping[str, Any], defaults: Mapping[str, Any], convert: Convert) -> WantedPool:
+    options = merge_defaults(item, defaults)
+    refuse_unknown_options(options)
+    pool = parse_pool(convert(options))
+    dropped = list_dropped_defaults(item, defaults) if pool.state == "present" else []
+    return replace(
+        pool,
+        warnings=(*pool.warnings, *(f"Pool {pool.name}: {warning}" for warning in dropped)),
+        sets_run_duration=not is_blank(item.get("max_run_duration")),
+    )
 
 
 def parse_pool(options: Mapping[str, Any]) -> WantedPool:
@@ -82,7 +110,10 @@ def parse_pool(options: Mapping[str, Any]) -> WantedPool:
         slices=count,
         state=options["state"],
         disrupt=options["disrupt"],
-        warning=_doubtful_duration(described.get("max_run_duration")),
+        is_request=REQUEST_LABEL in (options.get("resource_labels") or {}),
+        only_if_idle=bool(options.get("only_if_idle")),
+        defer=bool(options.get("defer")),
+        warnings=_doubt_duration(described.get("max_run_duration")),
     )
     settings = pool.settings
     if settings.zone and region_of(settings.zone) != region_of(pool.cluster.location):
@@ -96,13 +127,13 @@ def parse_pool(options: Mapping[str, Any]) -> WantedPool:
     return pool
 
 
-def _doubtful_duration(value: object) -> str | None:
+def _doubt_duration(value: object) -> tuple[str, ...]:
     if isinstance(value, int) and value < 3600:
         return (
             f"max_run_duration: {value} is taken as seconds, so nodes are deleted after {format_duration(value)}. "
-            "YAML reads an unquoted 12:00 as 720. Write it with a unit, such as 12h."
+            "YAML reads an unquoted 12:00 as 720. Write it with a unit, such as 12h.",
         )
-    return None
+    return ()
 
 
 def _check_any_shape_fits(settings: PoolSettings, shapes: Sequence[Shape]) -> None:

@@ -1,11 +1,5 @@
-import json
-import os
-import signal
-import subprocess
-import sys
-
 import pytest
-from ansible_runs import ROOT
+from killed_runs import kill_after_write
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.durations import Deadline
 
@@ -99,7 +93,7 @@ def test_a_failed_update_reports_the_pool_as_it_is(cloud, pool):
 
 def test_a_failed_replacement_returns_the_old_settings(cloud, pool):
     pool(tpu_type="v6e-16", labels={"team": "vision"})
-    cloud.fail("nodePools.create", 400, "Invalid request.")
+    cloud.fail("nodePools.create", 400, "Invalid request.", skip=1)  # The first is the trial.
     result = pool(tpu_type="v6e-32", disrupt="if_idle", fails=True)
     assert "already deleted" in result["msg"] and result["changed"]
     assert (result["pools"][0]["state"], result["pools"][0]["previous"]["labels"]) == ("absent", {"team": "vision"})
@@ -167,27 +161,12 @@ def test_no_replacement_starts_once_the_time_is_up(cloud, pool, refusal, monkeyp
 
 
 @pytest.mark.slow
-def test_runs_that_are_really_killed_are_finished_by_the_next(cloud, pool, pool_names, tmp_path):
+def test_runs_that_are_really_killed_are_finished_by_the_next(cloud, pool, pool_names):
     pool(tpu_type="v6e-16", slices=3)
     wanted = {"tpu_type": "tpu7x-16", "slices": 2, "disrupt": "if_idle"}
     where = {"name": "wren", "cluster": "sandbox", "location": "us-central1", "zone": "us-central1-c"}
-    (tmp_path / "args.json").write_text(
-        json.dumps({"ANSIBLE_MODULE_ARGS": {**where, **wanted, "_ansible_no_log": True}})
-    )
-    module = "ansible_collections.flexstart.gcp.plugins.modules.gke_tpu_nodepool"
-
-    def kill_after(write):
-        """The cloud has taken the write, and the module never hears of it."""
-        with subprocess.Popen(
-            [sys.executable, "-m", module, tmp_path / "args.json"],
-            env={**os.environ, "PYTHONPATH": str(ROOT / "collections")},
-        ) as process:
-            cloud.after_write(lambda call: call.name == write and process.kill())
-            assert process.wait() == -signal.SIGKILL
-        cloud.after_write(None)
-
     for write in ("nodePools.delete", "nodePools.create"):
-        kill_after(write)
+        kill_after_write(cloud, "gke_tpu_nodepool", {**where, **wanted}, write)
     pools = pool(**wanted)["pools"]
     assert [(entry["status"], entry["topology"]) for entry in pools[:2]] == [("RUNNING", "2x2x2")] * 2
     assert pool_names() == ["wren-0", "wren-1"] and len(cloud.resources()["policies"]) == 1

@@ -15,9 +15,22 @@ OPTIONAL = {
     "disk_size_gb": [100, 250],
     "consolidation_delay": [0, "1h"],
     "auto_upgrade": [True, False],
+    "private_nodes": [True, False],
+    "workload_metadata": ["gke_metadata", "GCE_METADATA"],
+    "gvnic": [True, False],
+    "image_streaming": [True, False],
+    "sysctls": [{}, {"net.core.somaxconn": 4096}, {"vm.swappiness": "1"}],
+    "api_fields": [
+        {"config": {"kubeletConfig": {"podPidsLimit": 4096}, "linuxNodeConfig": {"cgroupMode": "cgroup_mode_v2"}}},
+        {"config": {"kubeletConfig": {"podPidsLimit": None}, "metadata": {"motd": "hello"}}},
+        {"nodeDrainConfig": {"respectPdbDuringNodePoolDeletion": True}},
+    ],
 }
 OPTIONAL_FIXED = {
-    "max_run_duration": ["2h", "7d"],
+    "max_run_duration": ["2h", "7d", "none"],
+    "secure_boot": [True, False],
+    "max_pods_per_node": [32, 110],
+    "boot_disk_kms_key": ["none", "projects/keys/locations/us-central1/keyRings/ml/cryptoKeys/disks"],
     "node_service_account": ["default", "nodes@sandbox-project.iam.gserviceaccount.com"],
     "oauth_scopes": [["cloud-platform"], ["devstorage.read_only"]],
     "additional_networks": [[], [{"network": "fast", "subnetwork": "fast-1"}]],
@@ -68,7 +81,6 @@ def test_check_predicts_and_repeat_is_quiet(cloud, pool, seed):
         for guess, fact in zip(predicted["pools"], real["pools"], strict=True):
             assert guess.keys() == fact.keys()
             known = {key: value for key, value in guess.items() if value is not None}
-            known["consolidation_delay"] = guess["consolidation_delay"] or None
             assert known == {key: fact[key] for key in known}
 
         assert not pool(**{**options, "disrupt": "never"})["changed"], options

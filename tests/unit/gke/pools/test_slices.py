@@ -58,7 +58,7 @@ def test_lowering_slices_removes_only_our_surplus(cloud, pool, refusal, pool_nam
     pool(disrupt="if_idle", pools=[{"slices": 2}, {"name": "wren-3"}])
     assert pool_names() == ["wren-0", "wren-1", "wren-3", "wren-4"]
     pool(state="absent")
-    assert pool_names() == ["wren-4"]
+    assert pool_names() == ["wren-3", "wren-4"]
 
 
 def test_slices_do_not_take_over_a_pool_created_under_its_own_name(pool, refusal):
@@ -73,7 +73,7 @@ def test_a_new_slice_matches_its_fellows(pool):
 
 
 @pytest.mark.parametrize("before", [None, "v6e-16"])
-def test_two_runs_at_once_both_succeed(cloud, client, pool, before):
+def test_two_runs_at_once_both_succeed(cloud, client, pool, pool_names, before):
     if before:
         pool(tpu_type=before, slices=3)
     cloud.configure(gke_operation_seconds=0.2)
@@ -83,5 +83,10 @@ def test_two_runs_at_once_both_succeed(cloud, client, pool, before):
     with ThreadPoolExecutor() as threads:
         runs = list(threads.map(lambda _: converge(Pools(client), [request], check_mode=False), range(2)))
     assert [(outcome.error, outcome.result["status"]) for run in runs for outcome in run] == [(None, "RUNNING")] * 6
-    assert sum(call.name == "nodePools.create" and call.status == 200 for call in cloud.writes) == 3
+    made = [
+        call.body["nodePool"]["name"]
+        for call in cloud.writes
+        if call.body and call.status == 200 and "nodePool" in call.body
+    ]
+    assert sorted(name for name in made if "trial" not in name) == pool_names() == ["wren-0", "wren-1", "wren-2"]
     assert not pool(tpu_type="tpu7x-16", slices=3)["changed"]

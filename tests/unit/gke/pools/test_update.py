@@ -2,6 +2,7 @@ import pytest
 
 OWN_TAINT = {"key": "team", "value": "vision", "effect": "NO_SCHEDULE"}
 TPU_TAINT = {"key": "google.com/tpu", "value": "present", "effect": "NO_SCHEDULE"}
+REPLACEMENT = ["create", "delete", "create", "delete"]  # The first and the last are the trial pool's.
 FOREIGN = {
     "name": "wren",
     "locations": ["us-central1-c"],
@@ -81,8 +82,8 @@ def test_edits_keep_what_gke_added_and_need_no_disrupt(cloud, pool):
 @pytest.mark.parametrize(
     ("change", "words", "writes"),
     [
-        ({"tpu_type": "v6e-32"}, 'topology is "4x4" but should be "4x8"', ["delete", "create"]),
-        ({"max_run_duration": "2h"}, 'max_run_duration is "7d" but should be "2h"', ["delete", "create"]),
+        ({"tpu_type": "v6e-32"}, 'topology is "4x4" but should be "4x8"', REPLACEMENT),
+        ({"max_run_duration": "2h"}, 'max_run_duration is "7d" but should be "2h"', REPLACEMENT),
         ({"disk_size_gb": 200}, "disk_size_gb is 100 but should be 200", ["update"]),
     ],
 )

@@ -1,0 +1,53 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""OAuth scopes, as gcloud takes them."""
+
+from __future__ import annotations
+
+from ..._core import values
+from ..._core.errors import InputError
+from ..._core.words import find_nearest
+from .settings import SCOPE_PREFIX
+
+_EVERY_DEFAULT = "devstorage.read_only logging.write service.management.readonly servicecontrol trace.append"
+# gcloud's aliases. Any other short name is the end of a scope's URL.
+ALIASES = {
+    "cloud-platform": "cloud-platform",
+    "cloud-source-repos": "source.full_control",
+    "cloud-source-repos-ro": "source.read_only",
+    "compute-ro": "compute.readonly",
+    "compute-rw": "compute",
+    "default": f"{_EVERY_DEFAULT} monitoring.write pubsub",
+    "gke-default": f"{_EVERY_DEFAULT} monitoring",
+    "logging-write": "logging.write",
+    "monitoring-read": "monitoring.read",
+    "monitoring-write": "monitoring.write",
+    "service-control": "servicecontrol",
+    "service-management": "service.management.readonly",
+    "sql": "sqlservice",
+    "sql-admin": "sqlservice.admin",
+    "storage-full": "devstorage.full_control",
+    "storage-ro": "devstorage.read_only",
+    "storage-rw": "devstorage.read_write",
+    "trace": "trace.append",
+    "userinfo-email": "userinfo.email",
+}
+_TYPO_SIMILARITY = 0.85
+
+
+def parse_scopes(option: str, value: object) -> list[str]:
+    given = values.split_list(value)
+    if not given:
+        raise InputError(f"{option} cannot be empty, as GKE would choose some. Name them, or leave it out.")
+    return sorted({url for scope in given for url in _expand(option, scope)})
+
+
+def _expand(option: str, value: object) -> list[str]:
+    scope = values.parse_matching(option, value, r"(https://\S+/)?[-a-z0-9._]+", "an OAuth scope")
+    if "/" in scope:
+        return [scope]
+    # GKE takes any URL, so a misspelt alias would only show when a pod is denied something.
+    may_be_real = scope in ALIASES or "." in scope or scope.isalpha()
+    if not may_be_real and (meant := find_nearest(scope, ALIASES, _TYPO_SIMILARITY)):
+        raise values.bad_value(option, scope, "an OAuth scope", f"Did you mean {meant}?")
+    return [SCOPE_PREFIX + name for name in ALIASES.get(scope, scope).split()]
