@@ -6,7 +6,7 @@ import pytest
 from ansible_runs import ROOT
 from public_names import collect
 
-RELEASES = sorted((ROOT / "tests/released").iterdir())
+RELEASES = sorted(path for path in (ROOT / "tests/released").iterdir() if path.is_dir())
 
 
 @pytest.fixture(scope="module")
