@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Checks the options' names, runs the module, and meanwhile prints what it is waiting for."""
+"""Looks at the options ahead of Ansible, runs the module, and meanwhile prints what it is waiting for."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import FlexstartError
+from ..module_utils._gke.pools.gcloud import respell
 from ..module_utils._gke.pools.hints import refuse_unknown_options
 from ..module_utils._gke.pools.progress import PROGRESS_FILE, summary
 from ..modules.gke_tpu_nodepool import TASK_OPTIONS
@@ -32,6 +33,7 @@ class ActionModule(NormalAction):
             refuse_unknown_options(self._task.args.keys() - _SIGN_IN_ELSEWHERE, {*TASK_OPTIONS, "pools"})
         except FlexstartError as error:
             return {"failed": True, "changed": False, "msg": error.msg}
+        self._task.args = respell(self._task.args)
         if self._task.async_val or self._task.no_log or self._task.check_mode:
             return super().run(tmp, task_vars)
         with _progress_shown() as path:

@@ -91,14 +91,15 @@ def report_status(module: Module, defaults: Json) -> None:
     module.report(read_status(module.params, parse_wanted, list(places.values())), changed=False)
 
 
-def remove_pools(module: Module, defaults: Json) -> None:
-    def parse(item: Json, defaults: Json) -> Removal:
-        options = merge_defaults(item, defaults)
-        refuse_doubtful_place(options, CLOUD_OPTIONS)
-        heeded = {name: value for name, value in options.items() if name in HEEDED_OPTIONS}
-        return parse_removal(check_pool({**heeded, **module.params["answers"]}))
+def parse_pool_removal(item: Json, defaults: Json, **answers: str) -> Removal:
+    options = merge_defaults(item, defaults)
+    refuse_doubtful_place(options, CLOUD_OPTIONS)
+    heeded = {name: value for name, value in options.items() if name in HEEDED_OPTIONS}
+    return parse_removal(check_pool({**heeded, **answers}))
 
-    removals = parse_inventory(module, defaults, parse)
+
+def remove_pools(module: Module, defaults: Json) -> None:
+    removals = parse_inventory(module, defaults, partial(parse_pool_removal, **module.params["answers"]))
     module.report(tear_down(connect(module.params), removals, module.check_mode) if removals else [])
 
 
@@ -112,7 +113,7 @@ def apply_request(module: Module, defaults: Json, wait: bool) -> None:
     pools = converge(Pools(client, wait), [wanted], module.check_mode)
     policies = []
     if any(pool.result["previous"] for pool in pools) or wanted.state == "absent":
-        removal = parse_removal(check_pool(merge_defaults(own, defaults)))
+        removal = parse_pool_removal(own, defaults)
         try:
             policies = remove_unused_policies(client, [removal], pools, module.check_mode)
             module.warn(policy.error.msg for policy in policies if policy.error)

@@ -119,7 +119,7 @@ options:
       - The effect is C(NoSchedule), C(PreferNoSchedule) or C(NoExecute), or spelled like C(NO_SCHEDULE).
       - gcloud's form, V(KEY=VALUE:EFFECT), works too.
     type: list
-    elements: raw
+    elements: dict
   network_tags:
     description: The whole set of network tags.
     type: list
@@ -138,7 +138,7 @@ options:
     type: str
   disk_size_gb:
     description: The boot disk's size, such as V(200) or V(200GB). A change replaces the nodes.
-    type: raw
+    type: int
   additional_networks:
     description: More network interfaces, each with C(network) and C(subnetwork). A change replaces the pool.
     type: list

@@ -1,5 +1,7 @@
 import json
 
+from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools.gcloud import ALIASES
+
 POOLS = ("container", "node-pools")
 POLICIES = ("compute", "resource-policies")
 CLUSTER = ("--cluster=sandbox", "--location=us-central1")
@@ -47,6 +49,18 @@ def test_it_creates_and_deletes_and_our_modules_accept_its_work(cloud, peers, as
     for name in POLICY_PAIRS:
         peers.gcloud(*POLICIES, "delete", name, REGION)
     assert not any(cloud.resources().values())
+
+
+def test_values_mean_what_they_mean_to_it(cloud, peers, ours):
+    aliases = [alias for alias in ALIASES if alias != "sql"]  # gcloud has retired that one.
+    scopes, taints = ",".join(aliases), "team=vision:NoSchedule,spare=:PreferNoSchedule"
+    flags = (f"--scopes={scopes}", f"--node-taints={taints}", "--disk-size=1TB", f"--node-locations={ZONE}")
+    peers.gcloud(*POOLS, "create", "theirs", *CLUSTER, "--machine-type=ct6e-standard-4t", *flags)
+    mine = {"name": "mine", "oauth_scopes": scopes, "taints": taints, "disk_size_gb": "1TB"}
+    ours("gke_tpu_nodepool", tpu_type="v6e-4", zone=ZONE, pools=[mine])
+    mine, theirs = (cloud.pool(name)["config"] for name in ("mine", "theirs"))
+    assert set(mine["oauthScopes"]) == set(theirs["oauthScopes"])
+    assert (mine["taints"], mine["diskSizeGb"]) == (theirs["taints"], theirs["diskSizeGb"])
 
 
 def test_it_reads_ours(peers, ours):

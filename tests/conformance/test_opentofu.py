@@ -59,6 +59,70 @@ def test_it_creates_reads_and_deletes_and_our_modules_accept_its_work(cloud, pee
     assert not any(cloud.resources().values())
 
 
+HARDENING = {
+    "service_account": "nodes@sandbox-project.iam.gserviceaccount.com",
+    "oauth_scopes": ["https://www.googleapis.com/auth/cloud-platform"],
+    "boot_disk_kms_key": "projects/keys/locations/us-central1/keyRings/ml/cryptoKeys/disks",
+    "shielded_instance_config": {"enable_secure_boot": True, "enable_integrity_monitoring": True},
+    "workload_metadata_config": {"mode": "GKE_METADATA"},
+    "gvnic": {"enabled": True},
+    "gcfs_config": {"enabled": True},
+    "linux_node_config": {"sysctls": {"net.core.somaxconn": "4096"}, "cgroup_mode": "CGROUP_MODE_V2"},
+    "kubelet_config": {"pod_pids_limit": 4096, "cpu_manager_policy": "static"},
+    "metadata": {"disable-legacy-endpoints": "true", "block-project-ssh-keys": "true"},
+    "logging_variant": "MAX_THROUGHPUT",
+    "resource_labels": {"cost-center": "ml"},
+    "taint": [{"key": "team", "value": "vision", "effect": "NO_SCHEDULE"}],
+}
+
+
+def test_a_hardened_pool_is_adopted_changed_and_replaced_with_every_other_field_intact(cloud, peers, ours, assert_ok):
+    theirs = pool(
+        "vault",
+        "ct6e-standard-4t",
+        HARDENING,
+        node_count=4,
+        max_pods_per_node=32,
+        placement_policy={"type": "COMPACT", "tpu_topology": "4x4"},
+        network_config={"enable_private_nodes": True, "pod_range": "tpu-pods"},
+        upgrade_settings={"max_surge": 0, "max_unavailable": 4},
+    )
+    peers.configure_tofu({"vault": theirs})
+    peers.tofu("apply", "-auto-approve")
+    expected = cloud.pool("vault")
+    described = {
+        "name": "vault",
+        "tpu_type": "v6e-16",
+        **dict.fromkeys(("secure_boot", "private_nodes", "gvnic", "image_streaming"), True),
+        "workload_metadata": "GKE_METADATA",
+        "boot_disk_kms_key": HARDENING["boot_disk_kms_key"],
+        "max_pods_per_node": 32,
+        "sysctls": {"net.core.somaxconn": 4096},
+        "api_fields": {"config": {"kubeletConfig": {"podPidsLimit": 4096}}, "upgradeSettings": {"maxSurge": 0}},
+    }
+    assert_ok("gke_tpu_nodepool", **described)
+
+    def change(**options):
+        (result,) = ours("gke_tpu_nodepool", name="vault", disrupt="always", **options)["pools"]
+        found = cloud.pool("vault")
+        expected.update(etag=found["etag"], instanceGroupUrls=found["instanceGroupUrls"])
+        assert found == expected and cloud.pool_size("vault") == 4
+        return result["actions"]
+
+    expected["config"]["linuxNodeConfig"]["sysctls"] = {"vm.swappiness": "1"}
+    assert change(sysctls={"vm.swappiness": 1}) == ["update"]
+    expected["maxPodsConstraint"]["maxPodsPerNode"] = "16"
+    expected["config"]["resourceLabels"]["flexstart-group"] = "vault"
+    assert change(max_pods_per_node=16) == ["replace"]
+
+    # OpenTofu too finds nothing else changed.
+    theirs["max_pods_per_node"] = 16
+    theirs["node_config"]["linux_node_config"] = {"sysctls": {"vm.swappiness": "1"}, "cgroup_mode": "CGROUP_MODE_V2"}
+    theirs["node_config"]["resource_labels"] = {"cost-center": "ml", "flexstart-group": "vault"}
+    peers.configure_tofu({"vault": theirs})
+    assert "No changes" in peers.tofu("plan")
+
+
 def test_its_plan_is_empty_after_importing_ours(cloud, peers, ours):
     ours("compute_workload_policy", policies=OUR_POLICIES)
     ours("gke_tpu_nodepool", pools=OUR_POOLS, zone=ZONE)

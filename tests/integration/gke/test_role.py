@@ -135,3 +135,24 @@ def test_filters(playbook):
     )
     assert (run.count("ok"), run.failed) == (1, 1), run.output
     assert "not the ones given to it" in " ".join(run.output.split())
+
+
+def test_a_deferred_change_is_reported_and_the_manifest_waits_for_it(cloud, playbook, tmp_path):
+    def run(tpu_type):
+        pools = [{"name": "trillium", "tpu_type": tpu_type, "slices": 2, "labels": "none"}]
+        variables = {"gke_tpu_pools": pools, "gke_tpu_disrupt": "if_idle", "gke_tpu_defer": "yes"}
+        defaults = {"zone": "us-central1-c", "taints": "spare:PreferNoSchedule", "disk_size_gb": "200GB"}
+        done = playbook(play(role(), **variables, gke_tpu_pool_defaults=defaults, gke_tpu_manifest_dir=str(tmp_path)))
+        assert done.rc == 0, done.output
+        return done.output
+
+    run("v6e-16")
+    cloud.scale_pool("trillium-0", 4)
+    assert "Pool trillium-0 has a change pending" in run("v6e-32")
+    assert [pool["placementPolicy"]["tpuTopology"] for pool in cloud.resources()["pools"]] == ["4x4", "4x8"]
+    assert "4x8" not in (tmp_path / "trillium.yaml").read_text()
+
+
+def test_another_tools_name_among_the_defaults_gets_a_hint(cloud, playbook):
+    run = playbook(play(role(), gke_tpu_pool_defaults={"kubernetes_labels": {"team": "vision"}}))
+    assert "kubernetes_labels is not an option. Did you mean labels?" in run.output and not cloud.calls

@@ -4,10 +4,8 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from ..._core import values
@@ -56,27 +54,7 @@ def check_entries(option: str, value: Sequence[Mapping[str, Any]], needed: set[s
             raise InputError(f"{option}: {dict(entry)} must have the keys {keys}.")
 
 
-def _read_taint(option: str, entry: object) -> Mapping[str, Any]:
-    if isinstance(entry, Mapping):
-        return entry
-    match = re.fullmatch(r"(?P<key>[^=:]+)(=(?P<value>[^=:]*))?:(?P<effect>\w+)", str(entry))
-    if not match:
-        raise values.bad_value(option, entry, "a taint", "Write KEY=VALUE:EFFECT, or give key, value and effect.")
-    return match.groupdict()
-
-
-def _split_taints(entry: object) -> list[object]:
-    """Text is in gcloud's form, or else a dictionary in one of the forms that Ansible takes."""
-    if isinstance(entry, str) and entry.lstrip().startswith("{"):
-        with suppress(ValueError, SyntaxError):
-            return [ast.literal_eval(entry.strip())]
-    if isinstance(entry, str) and "effect=" in entry:
-        return [dict(pair.partition("=")[::2] for pair in values.split_list(entry))]
-    return values.split_list(entry)
-
-
-def parse_taints(option: str, given: Sequence[object]) -> list[dict[str, str]]:
-    value = [_read_taint(option, each) for entry in given for each in _split_taints(entry)]
+def parse_taints(option: str, value: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
     check_entries(option, value, {"key", "effect"}, {"value"})
     spellings = {**{api: api for api in TAINT_EFFECTS}, **{short: api for api, short in TAINT_EFFECTS.items()}}
     taints = []

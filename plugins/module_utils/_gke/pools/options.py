@@ -16,7 +16,7 @@ from ..._core.errors import InputError
 from ..._core.names import last_segment, parse_name, parse_names, parse_service_account, parse_topology, parse_zone
 from . import marks, settings
 from .fields import parse_api_fields
-from .scopes import parse_scopes
+from .gcloud import parse_scopes
 from .settings import PoolSettings
 
 CAPACITIES = ["flex_start", "spot", "on_demand", "reservation"]
@@ -85,12 +85,6 @@ def _parse_disk_type(option: str, value: str) -> str:
     return values.parse_matching(option, value.lower(), r"(pd|hyperdisk)-[-a-z]+", "a type such as hyperdisk-balanced")
 
 
-def _parse_disk_size(option: str, value: object) -> int:
-    """gcloud takes a unit."""
-    match = re.fullmatch(r"([0-9]{1,9})\s*([gt])i?b?", str(value).strip().lower())
-    return values.parse_disk_size(option, int(match[1]) * {"g": 1, "t": 1024}[match[2]] if match else value)
-
-
 def _parse_consolidation_delay(option: str, value: object) -> int:
     return parse_duration(option, value) and parse_bounded_duration(option, value, 60, 24 * 3600)
 
@@ -118,7 +112,7 @@ def _parse_sysctls(option: str, value: Mapping[Any, Any]) -> dict[str, str]:
 
 
 _STR, _INT, _BOOL, _DICT, _RAW = ({"type": name} for name in ("str", "int", "bool", "dict", "raw"))
-_STRS, _DICTS, _RAWS = ({"type": "list", "elements": name} for name in ("str", "dict", "raw"))
+_STRS, _DICTS = ({"type": "list", "elements": name} for name in ("str", "dict"))
 # For each setting, how Ansible converts it and how we check it.
 _SETTINGS: Mapping[str, tuple[Mapping[str, Any], values.Parser]] = {
     "zone": (_STR, parse_zone),
@@ -135,12 +129,12 @@ _SETTINGS: Mapping[str, tuple[Mapping[str, Any], values.Parser]] = {
     "max_nodes": (_INT, partial(values.parse_integer, lowest=1, highest=MAX_NODES)),
     "labels": (_DICT, marks.parse_labels),
     "resource_labels": (_DICT, marks.parse_resource_labels),
-    "taints": (_RAWS, marks.parse_taints),
+    "taints": (_DICTS, marks.parse_taints),
     "network_tags": (_STRS, parse_names),
     "node_service_account": (_STR, parse_service_account),
     "oauth_scopes": (_STRS, parse_scopes),
     "disk_type": (_STR, _parse_disk_type),
-    "disk_size_gb": (_RAW, _parse_disk_size),
+    "disk_size_gb": (_INT, values.parse_disk_size),
     "additional_networks": (_DICTS, _parse_networks),
     "version": (_RAW, _parse_version),
     "auto_repair": (_BOOL, values.parse_boolean),

@@ -42,7 +42,7 @@ class Removal:
 def refuse_doubtful_place(keys: Collection[str], task_options: Collection[str]) -> None:
     """Ignoring such a key would remove the pool of that name in the default project or cluster."""
     for key in keys:
-        meant = find_nearest(key.lower(), ("project", "cluster", "location"))
+        meant = find_nearest(key.lower(), ("project", "cluster", "location"), similarity=0.6)
         if key in task_options:
             fix = "It applies to all pools: use gcp_project, gcp_auth or gke_tpu_timeout."
             raise InputError(f"{key} is not an option of a pool. {fix}")

@@ -15,6 +15,7 @@ from ..._core.names import parse_location, parse_name, region_of
 from ..._core.values import is_blank, parse_integer, refuse_duplicates
 from ..._tpu.shapes import Shape, generation_of, matching_shapes
 from .defaults import list_dropped_defaults, merge_defaults
+from .gcloud import respell
 from .hints import refuse_unknown_options
 from .options import parse_settings
 from .rules import check_combinations
@@ -85,7 +86,7 @@ def parse_cluster(options: Mapping[str, Any]) -> ClusterId:
 def parse_pool_item(item: Mapping[str, Any], defaults: Mapping[str, Any], convert: Convert) -> WantedPool:
     options = merge_defaults(item, defaults)
     refuse_unknown_options(options)
-    pool = parse_pool(convert(options))
+    pool = parse_pool(convert(respell(options)))
     dropped = list_dropped_defaults(item, defaults) if pool.state == "present" else []
     return replace(
         pool,

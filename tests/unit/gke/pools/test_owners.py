@@ -129,9 +129,8 @@ def test_values_are_taken_as_gcloud_takes_them(cloud, pool):
     pool(
         tpu_type="v6e-4",
         oauth_scopes="storage-full,gke-default,bigquery",
-        taints="team=vision:NoSchedule,spare:PreferNoSchedule",
+        pools=[{"taints": "team=vision:NoSchedule,spare:PreferNoSchedule", "disk_size_gb": "1TB"}],
         labels="team=vision,tier=1",
-        disk_size_gb="1TB",
         reservation="https://www.googleapis.com/compute/v1/projects/sandbox-project/zones/us-central1-c/reservations/q3",
     )
     config = cloud.writes[0].body["nodePool"]["config"]

@@ -1,8 +1,12 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""OAuth scopes, as gcloud takes them."""
+"""Values as gcloud takes them: OAuth scopes, taints and disk sizes."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
 
 from ..._core import values
 from ..._core.errors import InputError
@@ -33,6 +37,23 @@ ALIASES = {
     "userinfo-email": "userinfo.email",
 }
 _TYPO_SIMILARITY = 0.85
+_TAINT = re.compile(r"(?P<key>[-\w./]+)(=(?P<value>[-\w.]*))?:(?P<effect>\w+)")
+_GIGABYTES = {"g": 1, "t": 1024}
+
+
+def respell(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns the forms that the options' types would refuse into ours. What is in neither form is left to be refused."""
+    respelt = dict(options)
+    if size := re.fullmatch(r"([0-9]{1,9})\s*([gt])i?b?", str(options.get("disk_size_gb")).strip().lower()):
+        respelt["disk_size_gb"] = int(size[1]) * _GIGABYTES[size[2]]
+    if options.get("taints"):
+        respelt["taints"] = [taint for entry in values.as_list(options["taints"]) for taint in _respell_taints(entry)]
+    return respelt
+
+
+def _respell_taints(entry: object) -> list[object]:
+    matches = [_TAINT.fullmatch(str(text)) for text in values.split_list(entry)]
+    return [match.groupdict() for match in matches if match] if all(matches) else [entry]
 
 
 def parse_scopes(option: str, value: object) -> list[str]:
