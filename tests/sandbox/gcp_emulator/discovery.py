@@ -112,10 +112,7 @@ class Document:
         return value
 
     def without_zero_values(self, value: Any, schema: Json) -> Any:
-        """What proto3 JSON keeps: no false, 0, empty text, empty list or empty map, but empty messages.
-
-        A server also ignores the output-only fields of a request.
-        """
+        """What proto3 JSON keeps: no false, 0, empty text, empty list or empty map, but empty messages."""
         schema = self._resolved(schema)
         if isinstance(value, list):
             return [self.without_zero_values(item, schema["items"]) for item in value]
@@ -126,9 +123,18 @@ class Document:
             field = schema["properties"][key]
             unspecified = "enum" in field and item.endswith("UNSPECIFIED")
             is_kept = item or "$ref" in field or key in _OPTIONAL_FIELDS
-            if is_kept and not unspecified and not field.get("readOnly"):
+            if is_kept and not unspecified:
                 kept[key] = self.without_zero_values(item, field)
         return kept
+
+    def without_output_only(self, value: Any, schema: Json) -> Any:
+        """What a server heeds of a request."""
+        schema = self._resolved(schema)
+        if "properties" not in schema:
+            return value
+        fields = {key: schema["properties"][key] for key in value}
+        heeded = {key: field for key, field in fields.items() if not field.get("readOnly")}
+        return {key: self.without_output_only(value[key], field) for key, field in heeded.items()}
 
     def _resolved(self, schema: Json) -> Json:
         return self.schemas[schema["$ref"]] if "$ref" in schema else schema

@@ -27,7 +27,8 @@ _POOL_FIELDS = ("locations", "upgradeSettings", "queuedProvisioning", "nodeDrain
 
 
 def _proto3(value: Json, schema: str) -> Json:
-    pruned: Json = document("container", "v1").without_zero_values(value, {"$ref": schema})
+    api, reference = document("container", "v1"), {"$ref": schema}
+    pruned: Json = api.without_zero_values(api.without_output_only(value, reference), reference)
     return pruned
 
 
