@@ -7,6 +7,9 @@
   gather_facts: false
   vars_files: [vars/awx.yml]
   tasks:
+    - name: Check the variables' names
+      flexstart.gcp._check_variables: {scope: host}
+
     - name: Check the variables
       ansible.builtin.assert:
         that:
@@ -41,6 +44,7 @@
         awx.awx.project: "{{ item }}"
       loop: "{{ controller_projects }}"
       loop_control: *by_name
+      no_log: "{{ awx_scm_url | flexstart.gcp._holds_secret }}"
 
     - name: Add the job templates
       awx.awx.job_template: {name: "{{ item.name }}"}

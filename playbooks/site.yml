@@ -6,6 +6,11 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
+    - name: Check the variables' names and places
+      flexstart.gcp._check_variables: {scope: site}
+      run_once: true  # noqa: run-once[task]
+      tags: [always]
+
     - name: Check the bucket mounts
       ansible.builtin.import_role: {name: flexstart.gcp.gcsfuse, tasks_from: validate}
       when: "'gcsfuse' in group_names"
@@ -17,24 +22,6 @@
     - name: Check the Slurm partitions
       ansible.builtin.import_role: {name: flexstart.gcp.slurm_flex, tasks_from: validate}
       when: "'slurm_controller' in group_names"
-
-    - name: Name the hosts that have a role's list but are not in its group
-      ansible.builtin.debug:
-        msg: "{{ item.list }} is not applied to {{ outside | join(', ') }}: only the group {{ item.group }} gets it."
-      loop:
-        - {list: gcsfuse_mounts, group: gcsfuse}
-        - {list: ray_tpu_labels, group: ray_tpu}
-        - {list: slurm_flex_partitions, group: slurm_controller}
-      loop_control:
-        label: "{{ item.list }}"
-      vars:
-        outside: >-
-          {{ (groups.all | intersect(ansible_play_hosts) or ansible_play_hosts)
-             | difference(groups[item.group] | default([])) | sort | map('extract', hostvars)
-             | selectattr(item.list, 'defined') | selectattr(item.list) | map(attribute='inventory_hostname') | list }}
-      when: outside | length > 0
-      run_once: true  # noqa: run-once[task]
-      tags: [always]
 
 - name: Check the TPU pools before the first write
   hosts: localhost

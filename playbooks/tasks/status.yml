@@ -1,4 +1,7 @@
 ---
+- name: Check the variables
+  ansible.builtin.import_tasks: variables.yml
+
 - name: See which hosts answer
   ansible.builtin.import_tasks: ping.yml
 

@@ -1,4 +1,7 @@
 ---
+- name: Check the variables
+  ansible.builtin.import_tasks: variables.yml
+
 - name: Check the teardown's variables
   run_once: true  # noqa: run-once[task]
   tags: [always]

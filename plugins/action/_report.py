@@ -12,7 +12,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.converge import UNKNOWN
 from ..module_utils._core.errors import FlexstartError
-from ..module_utils._report.rows import Row, make_rows
+from ..module_utils._report.rows import INVENTORY, Row, make_rows
 from ..module_utils._report.verdict import make_report, parse_answers
 
 
@@ -40,6 +40,8 @@ def _collect_rows(task_vars: Mapping[str, Any], step: str) -> list[Row]:
     hosts = task_vars["ansible_play_hosts"]
     lost = sorted(set(task_vars["ansible_play_hosts_all"]) - set(hosts))
     rows = [Row("host", "-", host, UNKNOWN, "It dropped out of the play: see above.") for host in lost]
+    for each in task_vars["_report_variables"]["misplaced"]:
+        rows.append(Row(INVENTORY, each["list_name"], each["where"], UNKNOWN, each["message"]))
     for host in hosts:
         for kind, results in task_vars["hostvars"][host]["_report_results"].items():
             for result in results:

@@ -21,6 +21,7 @@ from ..module_utils._gke.pools.options import OPTIONS as POOL_OPTIONS
 from ..module_utils._kubernetes import workload
 from ..module_utils._module import CLOUD_OPTIONS
 from ..module_utils._tpu import shapes
+from ..plugin_utils._manifest_text import format_manifest
 
 # A name this close to a known one is a slip of the finger. Any other may be new, which only the host can tell.
 _TYPO_SIMILARITY = 0.92
@@ -81,6 +82,9 @@ class FilterModule:
             "tpu_shape": _reporting(tpu_shape),
             "tpu_workload": _reporting(workload.manifests),
             "_tpu_workloads": _reporting(tpu_workloads),
+            "_job_annotations": workload.list_job_annotations,
+            "_format_manifest": format_manifest,
+            "_holds_secret": lambda value: bool(find_secrets(value)),
             "_gcsfuse_validate": _reporting(validate_mounts),
             # A playbook may be run through a link, which has no tasks folder beside it.
             "_shared_tasks": lambda name: str(Path(__file__).resolve().parents[2] / "playbooks/tasks" / name),

@@ -7,9 +7,11 @@ DOCUMENTATION:
   description:
     - One pool gives an indexed Job with its headless Service. Several give a JobSet with a job for each slice.
     - A pool with queued provisioning also gets the Kueue objects that make it scale up, unless O(queue) is set.
+    - A queued pool's C(max_run_duration) goes into the job's annotation. GKE does not store it, so pass the pool that
+      M(flexstart.gcp.gke_tpu_nodepool) returned.
     - Flex-start slices arrive, and are billed, one by one. One queued request cannot span several pools.
-    - Refuses what could never start, such as several queued pools, slices of different shapes, more than 8 slices
-      in a O(queue), or a pool in C(ERROR).
+    - Refuses what could never start, such as several queued pools, slices of different shapes, more slices
+      than a O(queue) takes, or a pool in C(ERROR).
   positional: name, image, command, namespace, queue
   options:
     _input:
@@ -34,6 +36,12 @@ DOCUMENTATION:
     queue:
       description: An existing Kueue LocalQueue to submit to. For a queued pool it must make ProvisioningRequests.
       type: str
+    kueue_version:
+      description:
+        - The cluster's Kueue release, in quotes. A O(queue) takes 8 slices in one workload, 10 from V(0.18) and 18 from
+          V(0.19). Left out, the limit is 8.
+      type: str
+      version_added: 0.2.0
 
 EXAMPLES: |
   - name: Write a training job for the pools of an earlier task

@@ -21,6 +21,7 @@ ORDER = [
     "_kubernetes",
     "_ray",
     "_slurm",
+    "_inventory",
     "_report",
     "_module",
 ]

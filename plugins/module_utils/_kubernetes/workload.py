@@ -7,11 +7,21 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.errors import InputError
-from .._core.values import bad_value, refuse_unknown
+from .._core.errors import InputError, located
+from .._core.values import (
+    as_list,
+    bad_value,
+    is_blank,
+    parse_boolean,
+    parse_integer,
+    parse_mapping,
+    refuse_unknown,
+    without_blanks,
+)
 
 Manifest = dict[str, Any]
 Pool = Mapping[str, Any]
@@ -21,9 +31,10 @@ SMOKE_TEST = "pip install --quiet 'jax[tpu]' && python -c 'import jax; print(jax
 
 _KUEUE = "kueue.x-k8s.io/v1beta2"
 _TPU = "google.com/tpu"
-_ROLE_OPTIONS = ("image", "command", "namespace", "queue")
+_ROLE_OPTIONS = ("image", "command", "namespace", "queue", "kueue_version")
 _MAX_NAME = 63
-_MAX_QUEUED_SLICES = 8  # Each slice is a pod set of a Kueue Workload.
+# Each slice is a pod set of a Kueue Workload. This many fit, from each release on.
+_MAX_QUEUED_SLICES = {(0, 0): 8, (0, 18): 10, (0, 19): 18}
 _POD_SUFFIX = len("-xxxxx")
 _SHARED_BY_SLICES = ("cluster", "location", "machine_type", "topology")
 _NEEDED = ("name", *_SHARED_BY_SLICES, "hosts", "chips_per_pod", "node_selector", "tolerations")
@@ -44,6 +55,7 @@ def manifests(
     command: str | Sequence[str] | None = None,
     namespace: str | None = None,
     queue: str | None = None,
+    kueue_version: str | None = None,
 ) -> list[Manifest]:
     """A Job with its Service for one pool, a JobSet for several, after the Kueue objects that they need."""
     slices = _slices(pools)
@@ -56,17 +68,13 @@ def manifests(
     suffix = (f"-slice-{len(slices) - 1}-0" if len(slices) > 1 else "") + f"-{first['hosts'] - 1}"
     _check_name("name", workload.name, _MAX_NAME - _POD_SUFFIX - len(suffix))
     _check_destination(namespace, queue)
-    if queue and len(slices) > _MAX_QUEUED_SLICES:
-        raise InputError(
-            f"Kueue takes at most {_MAX_QUEUED_SLICES} jobs in a JobSet, so these {len(slices)} slices would never "
-            "be admitted. Leave queue out, or use fewer and larger slices."
-        )
+    _check_queue_size(len(slices) if queue else 1, kueue_version)
 
     objects = [_service(workload), _job(workload, first)] if len(slices) == 1 else [_job_set(workload, slices)]
     runner = objects[-1]
     if first.get("queued_provisioning"):
-        if seconds := first.get("max_run_duration"):
-            runner["metadata"]["annotations"] = {"provreq.kueue.x-k8s.io/maxRunDurationSeconds": str(seconds)}
+        if annotations := list_job_annotations(first):
+            runner["metadata"]["annotations"] = annotations
         if not queue:
             queue = first["name"]
             objects = _kueue_objects(first, workload.namespace) + objects
@@ -78,10 +86,7 @@ def manifests(
 
 def manifests_by_group(pools: Sequence[Pool], **workload: Any) -> dict[str, list[Manifest]]:
     """One workload for each group of slices; a queued pool stands alone, and a pool held at no nodes has none."""
-    # Checked even without pools, which lets the role find a mistake before it creates any.
-    refuse_unknown("a key of gke_tpu_workload", workload, _ROLE_OPTIONS)
-    _check_destination(workload.get("namespace"), workload.get("queue"))
-    _command(workload.get("command"))
+    _check_settings(workload)
     groups: dict[tuple[str, str, str], list[Pool]] = {}
     for pool in pools:
         if pool.get("state") != "absent" and pool.get("node_count") != 0:
@@ -92,6 +97,67 @@ def manifests_by_group(pools: Sequence[Pool], **workload: Any) -> dict[str, list
         key[0] if uses[key[0]] == 1 else ".".join(key): manifests(members, key[0], **workload)
         for key, members in groups.items()
     }
+
+
+def list_job_annotations(pool: Pool) -> dict[str, str]:
+    """A queued pool has no run duration of its own. Each job asks for one."""
+    seconds = pool.get("queued_provisioning") and pool.get("max_run_duration")
+    return {"provreq.kueue.x-k8s.io/maxRunDurationSeconds": str(seconds)} if seconds else {}
+
+
+def check_inventory_workload(settings: object, pools: object, defaults: object, is_written: bool) -> None:
+    """Refuses, before any pool is made, what `manifests_by_group` would refuse afterwards."""
+    workload = parse_mapping("gke_tpu_workload", settings)
+    _check_settings(workload)
+    shared = without_blanks(parse_mapping("gke_tpu_pool_defaults", defaults))
+    for item in as_list(pools) if is_written and workload.get("queue") else ():
+        pool = {**shared, **without_blanks(item)} if isinstance(item, Mapping) else {}
+        with located(f"gke_tpu_pools ({pool.get('name')})"):
+            _check_queue_size(_count_jobs(pool), workload.get("kueue_version"))
+
+
+def _count_jobs(pool: Mapping[str, Any]) -> int:
+    """In the workload of a pool as the inventory describes it. The pool's module reports the mistakes in it."""
+    stands_alone = str(pool.get("state")).strip() == "absent" or str(pool.get("node_count")).strip() == "0"
+    with suppress(InputError):
+        stands_alone = stands_alone or parse_boolean("queued_provisioning", pool.get("queued_provisioning"))
+    with suppress(InputError):
+        return 1 if stands_alone else parse_integer("slices", pool.get("slices"), 1, 10**6)
+    return 1
+
+
+def _check_settings(workload: Mapping[str, Any]) -> None:
+    refuse_unknown("a key of gke_tpu_workload", workload, _ROLE_OPTIONS)
+    _check_destination(workload.get("namespace"), workload.get("queue"))
+    _command(workload.get("command"))
+    _parse_kueue_version(workload.get("kueue_version"))
+
+
+def _parse_kueue_version(value: object) -> tuple[int, int]:
+    """Left out, it is taken to be the oldest."""
+    if is_blank(value):
+        return 0, 0
+    match = (
+        re.fullmatch(r"v?([0-9]{1,4})\.([0-9]{1,4})(\.[0-9]+\S*)?", value.strip()) if isinstance(value, str) else None
+    )
+    if not match:
+        raise bad_value("kueue_version", value, 'a release in quotes, such as "0.19"')
+    return int(match[1]), int(match[2])
+
+
+def _check_queue_size(slices: int, kueue_version: object) -> None:
+    release = _parse_kueue_version(kueue_version)
+    limit = max(count for since, count in _MAX_QUEUED_SLICES.items() if since <= release)
+    if slices > limit:
+        fixes = ["Leave queue out, or use fewer and larger slices."]
+        for (major, minor), count in _MAX_QUEUED_SLICES.items():
+            if count >= slices:
+                fixes.append(f"Kueue {major}.{minor} takes {count}: if you run that or a later one, set kueue_version.")
+                break
+        raise InputError(
+            f"Kueue takes at most {limit} jobs in a JobSet, so these {slices} slices would never be admitted. "
+            + " ".join(fixes)
+        )
 
 
 def _slices(pools: Any) -> list[Pool]:

@@ -17,6 +17,9 @@ Json = Mapping[str, Any]
 READ, LIST, REMOVE = "read", "list", "remove"
 WOULD_GO, IN_USE, REMOVED, STAYS, FAILED = "would go", "in use", "removed", "stays", "failed"
 
+# The kind of a row about a list that is set in the wrong place.
+INVENTORY = "inventory"
+
 _ORDER = ("pool", "slice", "slurm", "partition", "job", "request", "group", "template", "policy", "ray", "mount")
 _PLACES_NAMED = 3
 
@@ -68,7 +71,7 @@ def _judge_fate(outcome: Json, step: str) -> tuple[str | None, str]:
 
 def sort_rows(rows: Iterable[Row]) -> list[Row]:
     """Without repeats, as a primary controller and its backup see the same cloud. Unlisted kinds come last."""
-    return sorted(dict.fromkeys(rows), key=lambda row: ("host", *_ORDER, row.kind).index(row.kind))
+    return sorted(dict.fromkeys(rows), key=lambda row: (INVENTORY, "host", *_ORDER, row.kind).index(row.kind))
 
 
 def format_rows(rows: Sequence[Row]) -> list[str]:

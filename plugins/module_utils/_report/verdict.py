@@ -5,13 +5,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from .._core.converge import BROKEN, DRIFT, UNKNOWN
 from .._core.disrupt import ALWAYS, IF_IDLE, ask_permit
 from .._core.values import is_blank, parse_boolean, parse_choice
-from .rows import FAILED, IN_USE, READ, REMOVE, WOULD_GO, Row, format_rows, name_rows, sort_rows
+from .rows import FAILED, IN_USE, INVENTORY, READ, REMOVE, WOULD_GO, Row, format_rows, name_rows, sort_rows
 
 FORMAT = 1
 _SEE_TABLE = "The table above says why"
@@ -52,6 +52,16 @@ def make_report(rows: Sequence[Row], step: str, answers: Answers, check_mode: bo
     rows = sort_rows(rows)
     if step == READ:
         return Report(rows, _find_drift(rows), None if rows else "The inventory describes nothing here.")
+    # A misplaced list must not keep the rest running and billed, so it fails a teardown only at its end.
+    misplaced = [row.detail for row in rows if row.kind == INVENTORY]
+    report = _judge_teardown([row for row in rows if row.kind != INVENTORY], step, answers, check_mode)
+    if misplaced and not report.proceed:
+        problems = [report.problem, "What a misplaced list describes is not removed.", *misplaced]
+        return Report(rows, " ".join(filter(None, problems)))
+    return replace(report, rows=rows)
+
+
+def _judge_teardown(rows: list[Row], step: str, answers: Answers, check_mode: bool) -> Report:
     if step == REMOVE:
         failed = _name_those(rows, FAILED, UNKNOWN)
         return Report(rows, f"Not removed: {failed}. {_SEE_TABLE}. Run again to carry on." if failed else None)
@@ -71,12 +81,15 @@ def make_report(rows: Sequence[Row], step: str, answers: Answers, check_mode: bo
 
 def _find_drift(rows: Sequence[Row]) -> str | None:
     """What could not be read may have drifted, so it fails the check too."""
-    described = [row for row in rows if row.in_inventory]
+    described = [row for row in rows if row.in_inventory and row.kind != INVENTORY]
     headings = {DRIFT: "Differs from the inventory", BROKEN: "Broken", UNKNOWN: "Could not be checked"}
     problems = [
         f"{heading}: {names}." for state, heading in headings.items() if (names := _name_those(described, state))
     ]
-    return " ".join([*problems, f"{_SEE_TABLE}; site.yml applies the inventory."]) if problems else None
+    if problems:
+        problems.append(f"{_SEE_TABLE}; site.yml applies the inventory.")
+    misplaced = [row.detail for row in rows if row.kind == INVENTORY]
+    return " ".join([*misplaced, *problems]) or None
 
 
 def _name_those(rows: Sequence[Row], *states: str) -> str:

@@ -7,10 +7,10 @@
     _gcsfuse_checked: "{{ gcsfuse_mounts | flexstart.gcp._gcsfuse_validate(_gcsfuse_defaults) }}"
     _gcsfuse_may_install: "{{ 'mounted' in _gcsfuse_checked | map(attribute='state') and gcsfuse_install | bool }}"
   block:
-    - name: Say that there is nothing to mount
-      ansible.builtin.debug:
-        msg: gcsfuse_mounts is empty, so no bucket is mounted.
-      when: _gcsfuse_checked | length == 0
+    - name: Check the variables
+      flexstart.gcp._check_variables:
+        scope: host
+        note: "{{ '' if _gcsfuse_checked else 'gcsfuse_mounts is empty, so no bucket is mounted.' }}"
 
     - name: Look for gcsfuse
       ansible.builtin.find:

@@ -38,6 +38,7 @@ argument_specs:
           command: {description: A shell command or a list of arguments., type: raw}
           namespace: {description: The Kubernetes namespace., type: str}
           queue: {description: An existing Kueue LocalQueue., type: str}
+          kueue_version: {description: The cluster's Kueue release. It sets how many slices a queue takes., type: str}
       gke_tpu_timeout:
         description: How long all pools together may take. Defaults to V(1h).
         type: raw

@@ -16,3 +16,4 @@
   loop_control:
     loop_var: _gke_tpu_manifest
     label: "{{ _gke_tpu_manifest.key }}"
+  no_log: "{{ gke_tpu_workload | flexstart.gcp._holds_secret }}"  # A command may hold a token.

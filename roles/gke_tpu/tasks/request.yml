@@ -1,4 +1,8 @@
 ---
+- name: Check the variables
+  flexstart.gcp._check_variables: {scope: request}
+  tags: [gke_tpu]
+
 - name: Request or release the slices
   ansible.builtin.import_tasks: inventory.yml
   vars:
@@ -41,5 +45,6 @@
           tolerations: "{{ _gke_tpu_pool.tolerations }}"
           chips_per_pod: "{{ _gke_tpu_pool.chips_per_pod }}"
           pods: "{{ _gke_tpu_pool.hosts }}"
+          job_annotations: "{{ _gke_tpu_pool | flexstart.gcp._job_annotations }}"
       loop: "{{ _gke_tpu_present }}"
       loop_control: {loop_var: _gke_tpu_pool, label: "{{ _gke_tpu_pool.name }}"}

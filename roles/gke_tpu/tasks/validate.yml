@@ -16,3 +16,4 @@
 - name: Check the workload's settings
   tags: [gke_tpu]
   ansible.builtin.import_tasks: validate_workload.yml
+  when: gke_tpu_workload | default({}, true) | length > 0

@@ -1,6 +1,9 @@
 ---
-- name: Check gke_tpu_workload
-  ansible.builtin.set_fact:
-    # The filter fails on a wrong setting, even with no pools.
-    _gke_tpu_no_workloads: "{{ [] | flexstart.gcp._tpu_workloads(gke_tpu_workload) }}"
-  when: gke_tpu_workload | default({}, true) | length > 0
+- name: Check the variables and gke_tpu_workload
+  flexstart.gcp._check_variables:
+    scope: host
+    workload:
+      settings: "{{ gke_tpu_workload }}"
+      pools: "{{ _gke_tpu_pools }}"
+      defaults: "{{ gke_tpu_pool_defaults }}"
+      is_written: "{{ gke_tpu_manifest_dir | default('', true) | length > 0 }}"

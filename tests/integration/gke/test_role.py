@@ -1,6 +1,7 @@
 import json
 
 import yaml
+from secret_samples import TOKEN, shows
 
 POOLS = [
     {"name": "trillium", "tpu_type": "v6e-16", "zone": "us-central1-b"},
@@ -135,3 +136,23 @@ def test_filters(playbook):
     )
     assert (run.count("ok"), run.failed) == (1, 1), run.output
     assert "not the ones given to it" in " ".join(run.output.split())
+
+
+def test_too_many_slices_for_the_queue_fail_before_any_pool_is_made(cloud, playbook, tmp_path):
+    nine = [{**POOLS[0], "slices": 9}]
+    run = playbook(
+        play(role(), gke_tpu_pools=nine, gke_tpu_manifest_dir=str(tmp_path), gke_tpu_workload={"queue": "q"})
+    )
+    assert run.failed == 1 and "these 9 slices would never be admitted" in " ".join(run.output.split()), run.output
+    assert not cloud.calls
+
+
+def test_a_command_reaches_the_manifest_as_text_and_its_token_no_output(cloud, playbook, tmp_path):
+    queued = [{**POOLS[0], "queued_provisioning": True, "max_run_duration": "2h"}]
+    workload = {"image": "train", "command": ["train", "--lr", "1e-4", "--login", TOKEN]}
+    plays = play(role(), gke_tpu_pools=queued, gke_tpu_manifest_dir=str(tmp_path), gke_tpu_workload=workload)
+    run = playbook(plays, "-vvv", "--diff")
+    assert run.rc == 0 and not shows(TOKEN, run.output), run.output
+    written = (tmp_path / "trillium.yaml").read_text()
+    assert "- '1e-4'\n" in written and TOKEN in written
+    assert "provreq.kueue.x-k8s.io/maxRunDurationSeconds: '7200'" in written

@@ -1,8 +1,15 @@
 import kubernetes_validate
 import pytest
+import ruamel.yaml
+import yaml
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
-from ansible_collections.flexstart.gcp.plugins.module_utils._kubernetes.workload import manifests, manifests_by_group
+from ansible_collections.flexstart.gcp.plugins.module_utils._kubernetes.workload import (
+    check_inventory_workload,
+    manifests,
+    manifests_by_group,
+)
+from ansible_collections.flexstart.gcp.plugins.plugin_utils._manifest_text import format_manifest
 
 
 def validate(manifest):
@@ -95,3 +102,54 @@ def test_one_name_in_two_clusters_gives_two_files(cloud, pool):
     cloud.add_cluster("other", "us-central1")
     pools = pool(tpu_type="v6e-16", pools=[{}, {"cluster": "other"}], check=True)["pools"]
     assert list(manifests_by_group(pools)) == ["wren.sandbox.us-central1", "wren.other.us-central1"]
+
+
+@pytest.mark.parametrize(("release", "limit"), [(None, 8), ("0.17.2", 8), ("0.18", 10), (" v0.19.2 ", 18), ("1.0", 18)])
+def test_too_many_slices_for_a_queue_are_refused_from_the_inventory_as_from_the_pools(pool, release, limit):
+    one = pool(tpu_type="v6e-16", check=True)["pools"][0]
+    workload = {"queue": "ours", "kueue_version": release}
+    checks = [
+        lambda count: manifests([{**one, "name": f"s{index}"} for index in range(count)], **workload),
+        lambda count: check_inventory_workload(workload, [{"name": "s", "slices": count}], {}, True),
+        lambda count: check_inventory_workload(workload, [{"name": "s", "slices": ""}], {"slices": str(count)}, True),
+    ]
+    for check in checks:
+        check(limit)
+        with pytest.raises(InputError, match=f"at most {limit} jobs") as refusal:
+            check(limit + 1)
+        assert ("set kueue_version" in refusal.value.msg) == (limit < 18)
+
+
+@pytest.mark.parametrize(
+    ("keys", "workload", "is_written"),
+    [
+        ({"queued_provisioning": "yes"}, {"queue": "ours"}, True),
+        ({"state": "absent"}, {"queue": "ours"}, True),
+        ({"node_count": 0}, {"queue": "ours"}, True),
+        ({}, {}, True),
+        ({}, {"queue": "ours"}, False),
+    ],
+)
+def test_slices_that_share_no_queued_workload_are_not_limited(keys, workload, is_written):
+    assert check_inventory_workload(workload, [{"name": "s", "slices": 20, **keys}], None, is_written) is None
+
+
+def test_a_kueue_version_that_yaml_may_have_shortened_is_refused():
+    with pytest.raises(InputError, match="in quotes"):
+        check_inventory_workload({"kueue_version": 0.20}, [], {}, True)
+
+
+# kubectl takes each of these for something else, unless it is in quotes.
+NOT_TEXT = ["1e-4", "1E5", "+1e3", "1.e2", "-.5", "1_0e1", "08", "0o17", "0O7", "0X1F", "0B1", "y", "N", "on", "~"]
+
+
+@pytest.mark.parametrize("word", NOT_TEXT)
+def test_a_word_that_kubectl_would_convert_is_quoted(word):
+    assert format_manifest({word: [word]}) == f"'{word}':\n- '{word}'"
+
+
+def test_any_text_reads_back_the_same_and_plain_words_stay_plain():
+    words = [*NOT_TEXT, "", " a ", "a: b", "#", "a\n---\nb\n", "a\x85b", "a\u2028 b", "\t", "é", "'\"", "x y " * 50]
+    text = format_manifest({"command": words})
+    assert yaml.safe_load(text) == ruamel.yaml.YAML(typ="safe", pure=True).load(text) == {"command": words}
+    assert format_manifest(["4x4", "1Pi", "--lr", "python:3.12", 4]) == "- 4x4\n- 1Pi\n- --lr\n- python:3.12\n- 4"

@@ -201,3 +201,25 @@ def test_a_failed_part_fails_the_drift_check_and_stops_a_teardown_or_fails_it(ki
     assert judge("read").problem
     assert not judge("list", POOL).proceed
     assert "Not removed" in judge("remove").problem
+
+
+MISPLACED = Row("inventory", "gke_tpu_pools", "team", "unknown", "Move it.")
+
+
+@pytest.mark.parametrize(
+    ("step", "rows", "confirm"),
+    [
+        ("read", [], None),
+        ("list", [], True),
+        ("list", [POOL], False),
+        ("remove", [replace(POOL, state="removed")], True),
+    ],
+)
+def test_a_misplaced_list_fails_the_verdict(step, rows, confirm):
+    report = make_report([*rows, MISPLACED], step, Answers(confirm), False)
+    assert report.problem.endswith("Move it.")
+    assert (report.rows[0], report.stats()["ok"]) == (MISPLACED, False)
+
+
+def test_a_misplaced_list_does_not_keep_the_rest_from_being_removed():
+    assert make_report([POOL, MISPLACED], "list", Answers(True), False).proceed
