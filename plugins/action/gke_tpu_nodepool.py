@@ -28,12 +28,14 @@ _SIGN_IN_ELSEWHERE = {"scopes", "service_account_email"}
 
 class ActionModule(NormalAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Any:
-        # Ansible's own refusal of an unknown option has no hint.
-        try:
-            refuse_unknown_options(self._task.args.keys() - _SIGN_IN_ELSEWHERE, {*TASK_OPTIONS, "pools"})
-        except FlexstartError as error:
-            return {"failed": True, "changed": False, "msg": error.msg}
-        self._task.args = respell(self._task.args)
+        # The role's private module shares this plugin for its progress lines, and has other options.
+        if self._task.action.endswith("gke_tpu_nodepool"):
+            try:
+                # Ansible's own refusal of an unknown option has no hint.
+                refuse_unknown_options(self._task.args.keys() - _SIGN_IN_ELSEWHERE, {*TASK_OPTIONS, "pools"})
+            except FlexstartError as error:
+                return {"failed": True, "changed": False, "msg": error.msg}
+            self._task.args = respell(self._task.args)
         if self._task.async_val or self._task.no_log or self._task.check_mode:
             return super().run(tmp, task_vars)
         with _progress_shown() as path:

@@ -121,7 +121,7 @@ def _take_stages(kind: Kind[_Wanted, _Found, _Plan], pairs: Sequence[tuple[Chang
         for change, outcome in due:
             # That work has come to one resource says nothing of the next.
             if change.chain and outcome.error and not isinstance(outcome.error, DisruptionRefused):
-                reason = f"What was to follow {change.kind} {change.name} was left as it is, as it could fail likewise."
+                reason = f"Since {change.kind} {change.name} failed, the ones that were to follow it were not touched."
                 stopped.setdefault(change.chain, FlexstartError(reason))
 
 

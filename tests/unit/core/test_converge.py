@@ -98,3 +98,31 @@ def test_stages_order_the_writes_but_not_the_outcomes():
 def test_what_disrupt_permits(disrupt, use, harmless, granted, guarded):
     permit = ask_permit(disrupt, lambda: use, harmless_if_idle=harmless)
     assert (permit.granted, permit.only_if_idle) == (granted, guarded)
+
+
+@pytest.mark.parametrize(("error", "taken"), [(FlexstartError("No."), []), (DisruptionRefused("Busy."), ["b", "c"])])
+def test_a_failure_stops_the_later_stages_of_its_chain_and_no_other(error, taken):
+    kind = Recorder()
+    changes = [
+        change("c", WRITE, chain="ours", stage=2),
+        change("b", WRITE, chain="ours", stage=1),
+        change("a", Step(error), chain="ours"),
+        change("loose", Step(error)),
+        change("other", WRITE, chain="theirs", stage=3),
+        change("free", WRITE, stage=3),
+    ]
+    outcomes = converge(kind, changes, False)
+    assert kind.calls == [*taken, "other", "free"]
+    assert taken or "Since thing a failed" in outcomes[0].error.msg
+
+
+def test_a_failed_change_is_tidied_up_and_keeps_its_first_error():
+    kind = Recorder()
+    tidy_up = [Step(FlexstartError("Second.")), Step("sweep")]
+    changes = [change("a", Step(FlexstartError("First.")), tidy_up=tidy_up), change("b", tidy_up=tidy_up)]
+    assert (converge(kind, changes, False)[0].error.msg, kind.calls) == ("First.", ["a"])
+
+
+def test_a_prediction_is_broken_where_the_real_run_would_be_blocked():
+    (outcome,) = converge(Recorder(), [change("a", blocker="No policy.")], True)
+    assert (outcome.health, outcome.detail) == ("broken", "No policy.")

@@ -235,7 +235,9 @@ class PoolWriter:
         if self._plan.new_trial and not self._may_have_deleted:
             message += f" Pool {self._plan.name} was not touched."
         elif pool and is_broken(pool):
-            message += f" Its status is {pool['status']}. {_suggest_way_out(pool)}"
+            is_successor = self._plan.new_trial and not self._is_old_pool(pool)
+            whose = "The old pool is already deleted, and the new one's" if is_successor else "Its"
+            message += f" {whose} status is {pool['status']}. {_suggest_way_out(pool)}"
         elif pool is None and self._plan.after and _has_trial(self._plan):
             trial = name_trial(self._plan.name)
             message += f" The old pool is already deleted. The next run creates it, with the settings kept in {trial}."

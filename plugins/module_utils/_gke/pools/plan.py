@@ -44,7 +44,8 @@ def plan_pools(wanted: Sequence[WantedPool], survey: Survey, catalogue: Catalogu
                 _plan_present(plan)
             else:
                 _plan_removal(plan)
-            if plan.makes_pool and plan.after:
+        if plan.makes_pool and plan.after:
+            with located(f"Pool {plan.wanted.name}"):  # Once for all its slices.
                 plan.warnings += catalogue.check(plan.after)
         return plan
 

@@ -165,7 +165,7 @@ def test_a_pool_that_gke_will_not_make_costs_no_slice(cloud, pool, fleet, pool_n
     elif fault == "operation":
         cloud.fail_operation("nodePools.create", times=None)
     result = pool(**CHANGE, **options, fails=True)
-    assert "Pool wren-0 was not touched" in result["msg"] and "to follow pool wren-0" in result["msg"]
+    assert "Pool wren-0 was not touched" in result["msg"] and "Since pool wren-0 failed" in result["msg"]
     assert (result["changed"], pool_names(), deleted(cloud), cloud.count("nodePools.create")) == (False, SLICES, [], 1)
 
 
