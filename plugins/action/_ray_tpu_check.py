@@ -26,7 +26,7 @@ class ActionModule(ActionBase):
             if args["step"] == "variables":
                 parse_settings(args["variables"], args["secrets"])
                 return {"changed": False}
-            play = _play(args["variables"], task_vars or {})
+            play = _read_play(args["variables"], task_vars or {})
             check_heads(play)
             checks_slices = parse_boolean("ray_tpu_check_slices", args["variables"]["check_slices"])
             ask = _check_slices(play, args.get("answers")) if checks_slices else []
@@ -35,7 +35,7 @@ class ActionModule(ActionBase):
             return {"failed": True, "changed": False, "msg": error.msg}
 
 
-def _play(variables: Mapping[str, Any], task_vars: Mapping[str, Any]) -> Play:
+def _read_play(variables: Mapping[str, Any], task_vars: Mapping[str, Any]) -> Play:
     hostvars = task_vars["hostvars"]
     # A host that is leaving Ray, or that skipped the role, needs no whole slice.
     nodes = {host: hostvars[host].get("_ray_tpu_found", {}).get("node") for host in task_vars["ansible_play_batch"]}

@@ -38,7 +38,7 @@ class ActionModule(NormalAction):
             self._task.args = respell(self._task.args)
         if self._task.async_val or self._task.no_log or self._task.check_mode:
             return super().run(tmp, task_vars)
-        with _progress_shown() as path:
+        with _show_progress() as path:
             environment = self._task.environment
             inherited = environment if isinstance(environment, list) else [environment] if environment else []
             self._task.environment = [*inherited, {PROGRESS_FILE: path}]
@@ -49,7 +49,7 @@ class ActionModule(NormalAction):
 
 
 @contextmanager
-def _progress_shown() -> Iterator[str]:
+def _show_progress() -> Iterator[str]:
     done, started = threading.Event(), time.monotonic()
 
     def show(path: str) -> None:

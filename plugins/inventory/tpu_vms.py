@@ -109,19 +109,19 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
     def _add_workers(self, path: str, may_read_cache: bool) -> None:
         # A misspelt filter would list more hosts than were meant.
         refuse_unknown(f"an option of {self.NAME}", self._read_config_data(path), self.get_options())
-        states = [parse_choice("states", state, STATES) for state in self._option("states")]
+        states = [parse_choice("states", state, STATES) for state in self._read_option("states")]
         workers = select_workers(self._workers(path, may_read_cache), states, self.get_option("query"))
         self.inventory.add_group("tpu_vms")
         for worker in workers:
             self._add(worker)
 
-    def _option(self, name: str) -> Any:
+    def _read_option(self, name: str) -> Any:
         """Templated, so that a credential can come from a lookup."""
         return self.templar.template(self.get_option(name))
 
     def _workers(self, path: str, may_read_cache: bool) -> list[Json]:
-        zones = parse_names("zones", self._option("zones"), parse_zone)
-        settings = resolve_settings({name: self._option(name) for name in CLOUD_OPTIONS}, os.environ)
+        zones = parse_names("zones", self._read_option("zones"), parse_zone)
+        settings = resolve_settings({name: self._read_option(name) for name in CLOUD_OPTIONS}, os.environ)
         if not self.get_option("cache"):
             return list_workers(Client(settings), zones)
         # Ansible's key is only the file's path, but an edit or another environment may mean other VMs.

@@ -39,7 +39,7 @@ def _load_document(api: str, version: str) -> dict[str, Any]:
 
 
 @cache
-def _document(api: str, version: str) -> dict[str, Any]:
+def _load_methods(api: str, version: str) -> dict[str, Any]:
     document = _load_document(api, version)
     document.pop("schemas", None)  # Most of its size, and few runs need them.
     return document
@@ -58,7 +58,7 @@ def list_apis() -> set[str]:
 
 def describe_method(api: str, version: str, method: str) -> dict[str, Any]:
     *resources, name = method.split(".")
-    node = _document(api, version)
+    node = _load_methods(api, version)
     try:
         for resource in resources:
             node = node["resources"][resource]
@@ -75,7 +75,7 @@ def build_request(
     """`project` and a fresh `requestId` are filled in where the method takes them."""
     spec = describe_method(api, version, method)
     query = {name: value for name, value in params.items() if value is not None}
-    known = {*spec.get("parameters", ()), *_document(api, version)["parameters"]}
+    known = {*spec.get("parameters", ()), *_load_methods(api, version)["parameters"]}
     for name in query.keys() - known:
         raise FlexstartError(f"{api} {version} {method} takes no parameter {name}.{suggest(name, known)}")
     for name, default in (("project", project), ("requestId", str(uuid.uuid4()))):
@@ -89,7 +89,7 @@ def build_request(
         return quote(value, safe="/:" if match[1] else ":")
 
     path = re.sub(r"\{(\+?)(\w+)\}", expand, spec["path"])
-    document = _document(api, version)
+    document = _load_methods(api, version)
     root = endpoint or document["rootUrl"]
     if document["servicePath"]:
         # gcloud's override for such an API ends in a version, which need not be the one that we call.

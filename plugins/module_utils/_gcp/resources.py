@@ -134,13 +134,13 @@ def describe_item(client: Client, item: Item) -> Json:
 
 
 def path_of(client: Client, item: Item) -> str:
-    api, method, address = _address(client, item, "get")
+    api, method, address = _address_item(client, item, "get")
     return api.build_request(method, **address).path
 
 
 def read_item(client: Client, item: Item) -> Item | None:
     """Waits out a create or delete that an earlier run, or one beside ours, started."""
-    api, method, address = _address(client, item, "get")
+    api, method, address = _address_item(client, item, "get")
     body: Json | None = None
 
     def find_obstacle() -> str | None:
@@ -191,11 +191,11 @@ def _is_in_use(error: FlexstartError) -> bool:
 
 
 def _write(client: Client, item: Item, verb: str, body: Json | None, action: str) -> None:
-    api, method, address = _address(client, item, verb)
+    api, method, address = _address_item(client, item, verb)
     call_and_wait(api, method, body, action, **address)
 
 
-def _address(client: Client, item: Item, verb: str) -> tuple[Api, str, Json]:
+def _address_item(client: Client, item: Item, verb: str) -> tuple[Api, str, Json]:
     """The API, the method, and the parameters that name the item. Its own name is the last that a method requires."""
     collection = item.resource.collection
     api = client.api(collection.api)

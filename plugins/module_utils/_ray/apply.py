@@ -87,7 +87,7 @@ def _wait_until_member(plan: RayPlan) -> None:
         tries.update(filter(None, [unit["InvocationID"]]))
         # One exit may be chance: Ray gives itself only 30 s to start, however busy the host is.
         if not plan.must_wait and len(tries) - (unit["ActiveState"] == "active") > 1:
-            raise FlexstartError(f"Ray exited as it started. systemd keeps trying.\n{_journal()}")
+            raise FlexstartError(f"Ray exited as it started. systemd keeps trying.\n{_read_journal()}")
         raylet = ray_live.find_raylet()
         standing = ray_live.ask_cluster(raylet) if raylet else ray_live.Standing(problem="no raylet runs")
         problem = standing.problem or "the head does not list this node"
@@ -96,11 +96,11 @@ def _wait_until_member(plan: RayPlan) -> None:
     if not _wait(settings, is_member):
         raise DeadlineExceeded(
             f"Ray did not join its cluster within {format_duration(settings.timeout)} (ray_tpu_timeout): {problem}.\n"
-            + _journal()
+            + _read_journal()
         )
 
 
-def _journal() -> str:
+def _read_journal() -> str:
     return f"The end of `journalctl -u {UNIT}`:\n{read_journal(UNIT, '--lines=20')}"
 
 

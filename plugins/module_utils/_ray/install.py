@@ -22,10 +22,10 @@ _VENV_PYTHON = f"{VENV}/bin/python"
 
 
 def ray_python(settings: RaySettings) -> str:
-    return _VENV_PYTHON if settings.install else _named_python(settings)
+    return _VENV_PYTHON if settings.install else _find_named_python(settings)
 
 
-def _named_python(settings: RaySettings) -> str:
+def _find_named_python(settings: RaySettings) -> str:
     # Not the caller's PATH: the unit must not change with the way in which Ansible logs in.
     return venv.find_python("ray_tpu_python", settings.python, SYSTEM_PATH)
 
@@ -40,7 +40,7 @@ def installed_version(python: str, user: str | None = None) -> str | None:
 
 def check_existing_ray(settings: RaySettings) -> str:
     """The version of a Ray that the site installed, as Ray's user sees it."""
-    python = _named_python(settings)
+    python = _find_named_python(settings)
     version = installed_version(python, settings.user if user_exists(settings.user) else None)
     if version is None:
         raise InputError(
@@ -53,7 +53,7 @@ def check_existing_ray(settings: RaySettings) -> str:
 
 def wanted_stamp(settings: RaySettings) -> dict[str, object]:
     # Only a digest of the packages, as a URL among them may hold a password.
-    return {"format": 1, "python": _named_python(settings), "packages": content_hash(sorted(settings.packages))}
+    return {"format": 1, "python": _find_named_python(settings), "packages": content_hash(sorted(settings.packages))}
 
 
 def check_installable(settings: RaySettings) -> None:
@@ -62,20 +62,20 @@ def check_installable(settings: RaySettings) -> None:
             f"{VENV} exists, and the role did not make it. Move it away, or set ray_tpu_install to false and "
             "ray_tpu_python to a Python that has Ray."
         )
-    venv.check_python("ray_tpu_python", _named_python(settings), oldest=(3, 9))
+    venv.check_python("ray_tpu_python", _find_named_python(settings), oldest=(3, 9))
 
 
 def rehearse(settings: RaySettings) -> None:
     """Proves that Ray can be installed, before a running one is stopped for that. It also fills pip's cache."""
     with tempfile.TemporaryDirectory(prefix="ray-tpu-", dir="/var/tmp") as scratch:
-        venv.make_venv(_named_python(settings), scratch)
+        venv.make_venv(_find_named_python(settings), scratch)
         _install_packages(scratch, settings)
 
 
 def install(settings: RaySettings) -> None:
     """In place, so that what people added by hand stays."""
     stamp = wanted_stamp(settings)
-    python = _named_python(settings)
+    python = _find_named_python(settings)
     is_reusable = venv.read_stamp(VENV).get("python") == python and os.path.exists(f"{VENV}/bin/pip")
     # Marks the folder as ours and as unfinished, whatever happens next.
     venv.write_stamp(VENV, {**stamp, "packages": None})

@@ -65,13 +65,15 @@ class Standing:
         return self.labels is None and not self.problem
 
 
-def _processes(name: str) -> list[Raylet]:
+def _list_processes(name: str) -> list[Raylet]:
     found = []
     namespace = os.readlink("/proc/self/ns/pid")
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):  # It may have ended.
             # Ray in a container is a node of its own. A zombie has no command line.
-            if (folder / "comm").read_bytes().strip() != name.encode() or not (words := _words(folder / "cmdline")):
+            if (folder / "comm").read_bytes().strip() != name.encode() or not (
+                words := _read_words(folder / "cmdline")
+            ):
                 continue
             if os.readlink(folder / "ns/pid") == namespace:
                 in_unit = f"/{UNIT}" in (folder / "cgroup").read_text()
@@ -80,14 +82,14 @@ def _processes(name: str) -> list[Raylet]:
 
 
 def find_raylet() -> Raylet | None:
-    return max(_processes("raylet"), key=lambda raylet: (raylet.ours, raylet.from_our_venv), default=None)
+    return max(_list_processes("raylet"), key=lambda raylet: (raylet.ours, raylet.from_our_venv), default=None)
 
 
 def runs_head() -> bool:
-    return any(process.ours for process in _processes("gcs_server"))
+    return any(process.ours for process in _list_processes("gcs_server"))
 
 
-def _words(path: Path) -> list[str]:
+def _read_words(path: Path) -> list[str]:
     return [os.fsdecode(word) for word in path.read_bytes().split(b"\0") if word]
 
 
@@ -95,10 +97,10 @@ def ask_cluster(raylet: Raylet, *, about_work: bool = False) -> Standing:
     """With the running Ray's own head, Python, user and token: the wanted ones may be others."""
     folder = Path(f"/proc/{raylet.pid}")
     try:
-        flags = dict(word.partition("=")[::2] for word in _words(folder / "cmdline"))
-        environment = dict(word.partition("=")[::2] for word in _words(folder / "environ"))
+        flags = dict(word.partition("=")[::2] for word in _read_words(folder / "cmdline"))
+        environment = dict(word.partition("=")[::2] for word in _read_words(folder / "environ"))
         parent = (folder / "stat").read_text().rpartition(")")[2].split()[1]
-        python = _words(Path(f"/proc/{parent}/cmdline"))[0]
+        python = _read_words(Path(f"/proc/{parent}/cmdline"))[0]
         output = run(
             [python, "-c", _QUESTION, flags["--gcs-address"], flags["--node_id"], "yes" if about_work else ""],
             f"ask the Ray head at {flags['--gcs-address']}",

@@ -112,8 +112,8 @@ def wanted_files(node: Node, python: str, foreign: Collection[str] = ()) -> dict
         for name, content in ((LABELS, node.labels), (RESOURCES, node.resources))
     }
     if state == "started":
-        files[node.path(ENVIRONMENT)] = text_file(_NOTE + _environment(node, python), 0o600)
-        files[UNIT_FILE] = text_file(_NOTE + _unit(node, python))
+        files[node.path(ENVIRONMENT)] = text_file(_NOTE + _render_environment(node, python), 0o600)
+        files[UNIT_FILE] = text_file(_NOTE + _render_unit(node, python))
         if node.token is not None:
             files[node.path(TOKEN)] = text_file(node.token, 0o600)
     if taken := [path for path in files if path in foreign]:
@@ -122,7 +122,7 @@ def wanted_files(node: Node, python: str, foreign: Collection[str] = ()) -> dict
     return files
 
 
-def _environment(node: Node, python: str) -> str:
+def _render_environment(node: Node, python: str) -> str:
     path = f"{python.rpartition('/')[0]}:{SYSTEM_PATH}"
     variables = {"PATH": path, "RAY_USAGE_STATS_ENABLED": "0", **node.settings.environment}
     if node.token is not None:
@@ -131,7 +131,7 @@ def _environment(node: Node, python: str) -> str:
     return "".join(f'{name}="{value}"\n' for name, value in sorted(escaped.items()))
 
 
-def _unit(node: Node, python: str) -> str:
+def _render_unit(node: Node, python: str) -> str:
     settings = node.settings
     place = [f"--address={node.head}"]
     if node.head_ips:
@@ -149,11 +149,11 @@ def _unit(node: Node, python: str) -> str:
         kind="head" if node.head_ips else "worker",
         user=settings.user,
         environment=node.path(ENVIRONMENT).replace("%", "%%"),
-        command=" \\\n    ".join(map(_systemd_word, words)),
+        command=" \\\n    ".join(map(_quote_for_systemd, words)),
     )
 
 
-def _systemd_word(word: str) -> str:
+def _quote_for_systemd(word: str) -> str:
     if re.fullmatch(r"[\w./:=,-]+", word):
         return word
     return "'" + re.sub(r"(['\\])", r"\\\1", word).replace("%", "%%").replace("$", "$$") + "'"

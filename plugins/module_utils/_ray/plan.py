@@ -162,25 +162,25 @@ def _require_permit(plan: RayPlan, verb: str, reasons: Sequence[str]) -> Permit:
 def _restart_reasons(node: Node, found: FoundRay) -> list[str]:
     reasons = [*found.software]
     for change in found.files:
-        reasons += _file_reasons(node, change)
+        reasons += _explain_file_change(node, change)
     if (live := found.standing.labels) is not None:
         # Ray adds labels of its own, all under ray.io/.
         ours = {key: value for key, value in live.items() if key in node.labels or not key.startswith("ray.io/")}
-        reasons += _differences("label", ours, node.labels)
+        reasons += _describe_differences("label", ours, node.labels)
     return list(dict.fromkeys(reasons))
 
 
-def _file_reasons(node: Node, change: FileChange) -> list[str]:
+def _explain_file_change(node: Node, change: FileChange) -> list[str]:
     if change.before and change.after and change.before.content == change.after.content:
         return []  # Only its mode.
     if change.path == node.path(LABELS):
         known = found_labels(change)
-        return _differences("label", known, node.labels) if known is not None else []
+        return _describe_differences("label", known, node.labels) if known is not None else []
     if change.path == node.path(TOKEN):
         return ["the auth token differs"]
     if change.path == node.path(RESOURCES):
         return []  # They are in the unit too.
-    before, after = (set(_lines(file)) for file in (change.before, change.after))
+    before, after = (set(_list_settings(file)) for file in (change.before, change.after))
     if change.path == node.path(ENVIRONMENT):
         names = sorted({line.partition("=")[0] for line in before ^ after})
         return [f"the environment differs in {', '.join(names)}"] if names else []
@@ -188,12 +188,12 @@ def _file_reasons(node: Node, change: FileChange) -> list[str]:
     return [f"{UNIT} has {old} but should have {new}" if before != after else f"the order in {UNIT} differs"]
 
 
-def _lines(file: File | None) -> list[str]:
+def _list_settings(file: File | None) -> list[str]:
     lines = file.content.decode(errors="replace").splitlines() if file else []
     return [line.strip(" \\") for line in lines if line and not line.startswith("#")]
 
 
-def _differences(what: str, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+def _describe_differences(what: str, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     keys = sorted(key for key in {*found, *wanted} if found.get(key) != wanted.get(key))
     return [str(Difference(f"{what} {key}", found.get(key), wanted.get(key))) for key in keys]
 

@@ -34,18 +34,18 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
 
 
-def _heads(play: Play) -> dict[str, Json]:
+def _find_heads(play: Play) -> dict[str, Json]:
     nodes = {host: play.hostvars[host]["_ray_tpu_found"]["node"] for host in play.batch}
     return {host: node for host, node in nodes.items() if node["is_head"]}
 
 
 def head_changes(play: Play) -> bool:
-    return any(node["changed"] for node in _heads(play).values())
+    return any(node["changed"] for node in _find_heads(play).values())
 
 
 def token_sources(play: Play) -> dict[str, str]:
     """For each worker that may be about to start, the inventory's name of the head whose auth token it needs."""
-    heads = {node["head_address"]: host for host, node in _heads(play).items()}
+    heads = {node["head_address"]: host for host, node in _find_heads(play).items()}
     second_look = head_changes(play)
     sources, stranded = {}, []
     for host in play.batch:
@@ -54,7 +54,7 @@ def token_sources(play: Play) -> dict[str, str]:
             continue
         address = found["node"]["head_address"]
         if address not in heads:
-            heads[address] = _host_at(play, address.rpartition(":")[0].strip("[]"))
+            heads[address] = _find_host_at(play, address.rpartition(":")[0].strip("[]"))
         if heads[address]:
             sources[host] = heads[address]
         elif found["lacks_token"]:
@@ -64,7 +64,7 @@ def token_sources(play: Play) -> dict[str, str]:
     return sources
 
 
-def _host_at(play: Play, address: str) -> str:
+def _find_host_at(play: Play, address: str) -> str:
     for host in play.hostvars:
         variables = play.hostvars[host]
         if address in (host, variables.get("ansible_host"), variables.get("tpu_internal_ip")):
@@ -73,7 +73,7 @@ def _host_at(play: Play, address: str) -> str:
 
 
 def check_heads(play: Play) -> None:
-    heads = {host: node["head_address"] for host, node in _heads(play).items()}
+    heads = {host: node["head_address"] for host, node in _find_heads(play).items()}
     for address, count in Counter(heads.values()).items():
         if count > 1:
             hosts = name_some(host for host in heads if heads[host] == address)
@@ -85,18 +85,20 @@ def check_heads(play: Play) -> None:
 
 def check_slices(play: Play, answers: Mapping[str, Json | None] | None) -> Verdict:
     """`answers` are the facts of the hosts that an earlier verdict asked for; None for one that gave none."""
-    in_play = [_inspected(play, host) for host in play.batch]
+    in_play = [_describe_member(play, host) for host in play.batch]
     if faults := nameless_faults(in_play):
         raise InputError("\n".join(faults))
     if not any(found.faults() for found in slices_of(in_play)):
         return Verdict()
 
     seen = {*play.batch, *play.lost}
-    outside = {host: _outsider(play, host, answers or {}) for host in dict.fromkeys(play.peers) if host not in seen}
+    outside = {
+        host: _describe_outsider(play, host, answers or {}) for host in dict.fromkeys(play.peers) if host not in seen
+    }
     unknown = [host for host, member in outside.items() if member is None]
     verdict = Verdict()
     for found in slices_of(in_play, filter(None, outside.values())):
-        elsewhere = _in_other_jobs(play, found)
+        elsewhere = _list_ids_in_other_jobs(play, found)
         if reasons := found.faults(elsewhere):
             if unknown and answers is None and found.missing:
                 return Verdict(ask=unknown)
@@ -117,16 +119,16 @@ def check_slices(play: Play, answers: Mapping[str, Json | None] | None) -> Verdi
     return verdict
 
 
-def _inspected(play: Play, host: str) -> Member:
+def _describe_member(play: Play, host: str) -> Member:
     node = play.hostvars[host]["_ray_tpu_found"]["node"]
     return Member(host, node["labels"], node["slice_hosts"])
 
 
-def _outsider(play: Play, host: str, answers: Mapping[str, Json | None]) -> Member | None:
+def _describe_outsider(play: Play, host: str, answers: Mapping[str, Json | None]) -> Member | None:
     """Never from `ansible_facts`: a fact cache may remember a VM that has since been replaced."""
     variables = play.hostvars[host]
     if "node" in variables.get("_ray_tpu_found", {}):
-        return _inspected(play, host)
+        return _describe_member(play, host)
     if facts := answers.get(host):
         labels = facts["ray_labels"]
     elif "tpu_slice_name" in variables and "tpu_worker_id" in variables:
@@ -137,7 +139,7 @@ def _outsider(play: Play, host: str, answers: Mapping[str, Json | None]) -> Memb
     return Member(host, parse_labels(f"The TPU of {host}", {**labels, **own}), facts["hosts"] if facts else None)
 
 
-def _in_other_jobs(play: Play, found: Slice) -> list[int]:
+def _list_ids_in_other_jobs(play: Play, found: Slice) -> list[int]:
     """Missing ids that tpu_vms listed and the inventory now lacks. AWX gives each job a part of the inventory."""
     member = play.hostvars[found.members[0].host]
     if not found.missing or member.get("tpu_listed_workers") != found.hosts:

@@ -29,11 +29,11 @@ def read_ray(node: Node) -> FoundRay:
     user_missing = starts and not ray_install.user_exists(settings.user)
     if user_missing and settings.user != ray_install.OWN_USER:
         raise InputError(f"ray_tpu_user: this host has no user {settings.user}. Add it first, or leave the default.")
-    foreign = _foreign_files(node)
+    foreign = _find_foreign_files(node)
     raylet = ray_live.find_raylet()
     found = FoundRay(
         files=plan_files(wanted_files(node, ray_install.ray_python(settings) if starts else "", foreign)),
-        software=_software_changes(settings),
+        software=_list_software_changes(settings),
         user_missing=user_missing,
         raylet=replace(raylet, ours=False) if raylet and UNIT_FILE in foreign else raylet,
     )
@@ -50,7 +50,7 @@ def read_ray(node: Node) -> FoundRay:
     return found
 
 
-def _foreign_files(node: Node) -> set[str]:
+def _find_foreign_files(node: Node) -> set[str]:
     """A site that starts Ray by itself may well use our names for its unit, environment and token."""
     environment, token = node.path(ENVIRONMENT), node.path(TOKEN)
     # `present` leaves the environment file alone, and so need not be able to read it.
@@ -62,7 +62,7 @@ def _foreign_files(node: Node) -> set[str]:
     return foreign
 
 
-def _software_changes(settings: RaySettings) -> list[str]:
+def _list_software_changes(settings: RaySettings) -> list[str]:
     if settings.state in ("stopped", "absent"):
         return [ray_install.VENV] if settings.state == "absent" and ray_install.is_installed() else []
     if not settings.install:

@@ -49,8 +49,8 @@ class Slice:
 
     def faults(self, elsewhere: Iterable[int] = ()) -> list[str]:
         """What keeps it from being whole, given the ids that are known to be another run's."""
-        by_id = _hosts_by((member.worker_id, member.host) for member in self.members)
-        by_topology = _hosts_by((member.labels.get(TOPOLOGY), member.host) for member in self.members)
+        by_id = _group_hosts((member.worker_id, member.host) for member in self.members)
+        by_topology = _group_hosts((member.labels.get(TOPOLOGY), member.host) for member in self.members)
         by_topology.pop(None, None)
         unranked = by_id.pop(None, [])
         faults = [
@@ -97,7 +97,7 @@ def name_some(items: Iterable[object]) -> str:
     return first_few(items, _MAX_NAMED)
 
 
-def _hosts_by(pairs: Iterable[tuple[object, str]]) -> dict[object, list[str]]:
+def _group_hosts(pairs: Iterable[tuple[object, str]]) -> dict[object, list[str]]:
     hosts = defaultdict(list)
     for key, host in pairs:
         hosts[key].append(host)

@@ -75,8 +75,8 @@ def host_facts(sources: Sources) -> tuple[dict[str, Any], list[str]]:
     slice_name = (sources.get("TPU_NAME", "instance-id") or None) if present else None
 
     pod_type = re.sub("^tpu", "v", tpu_type) if tpu_type else None
-    chips = _chips(tpu_type, topology)
-    chips_per_host = _chips_per_host(sources, _generation(tpu_type), chips, worker_id) if chips else None
+    chips = _count_chips(tpu_type, topology)
+    chips_per_host = _count_chips_per_host(sources, _find_generation(tpu_type), chips, worker_id) if chips else None
     labels = {
         SLICE_NAME: slice_name,
         WORKER_ID: worker_id,
@@ -110,22 +110,22 @@ def ray_resources(labels: Mapping[str, str]) -> dict[str, float]:
     return {labels[SLICE_NAME]: 1, **head}
 
 
-def _generation(tpu_type: str | None) -> Generation | None:
+def _find_generation(tpu_type: str | None) -> Generation | None:
     prefix = (tpu_type or "").partition("-")[0]
     return next((known for known in GENERATIONS if prefix in known.prefixes), None)
 
 
-def _chips(tpu_type: str | None, topology: str | None) -> int | None:
+def _count_chips(tpu_type: str | None, topology: str | None) -> int | None:
     try:
         return math.prod(parse_sides(topology or ""))
     except InputError:
         prefix, _dash, cores = (tpu_type or "").partition("-")
-        if generation := _generation(tpu_type):
+        if generation := _find_generation(tpu_type):
             return int(cores) // generation.cores_per_chip or None
         return (int(cores) // 2 or None) if prefix in _TWO_CORE_ELDERS else None
 
 
-def _chips_per_host(sources: Sources, generation: Generation | None, chips: int, worker_id: int | None) -> int:
+def _count_chips_per_host(sources: Sources, generation: Generation | None, chips: int, worker_id: int | None) -> int:
     usual = min(chips, _USUAL_HOST_CHIPS)
     if generation and (chips == usual or chips not in generation.host_sizes):
         return usual

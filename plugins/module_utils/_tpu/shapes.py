@@ -129,7 +129,7 @@ class Shape:
 
     @property
     def tpu_type(self) -> str | None:
-        return _type_name(self.generation, self.sides) if self.generation else None
+        return _name_type(self.generation, self.sides) if self.generation else None
 
     @property
     def needs_workload_policy(self) -> bool:
@@ -186,16 +186,16 @@ def matching_shapes(tpu_type: str | None, machine_type: str | None, topology: st
                 f"topology {_format(sides)} does not fit tpu_type {tpu_type}, which can be "
                 f"{', '.join(map(_format, topologies[:8]))}. Correct one of them, or leave topology out."
             )
-        return _on_machines(generation, [sides] if sides else topologies, machine)
+        return _fit_to_machines(generation, [sides] if sides else topologies, machine)
     if not machine:
         raise InputError("A TPU shape needs tpu_type (such as v6e-16), or machine_type and topology.")
     known = generation_of(machine)
     if sides is None:
-        return [_only_shape(machine)]
+        return [_find_only_shape(machine)]
     if known is None:
-        return [_assumed_shape(machine, sides)]
+        return [_assume_shape(machine, sides)]
     _check_topology(known, sides)
-    return _on_machines(known, [sides], machine)
+    return _fit_to_machines(known, [sides], machine)
 
 
 def parse_sides(topology: str) -> Sides:
@@ -224,15 +224,15 @@ def observed_shape(machine_type: str, topology: str | None) -> Shape | None:
     if not is_tpu_machine(machine_type):
         return None
     generation = next((known for known in GENERATIONS if machine_type in known.machine_types), None)
-    size = _host_size(machine_type)
+    size = _read_host_size(machine_type)
     if topology:
         return Shape(generation, machine_type, parse_sides(topology), size)
     listed = generation.listed_topologies if generation else ()
     return next((Shape(generation, machine_type, sides, size) for sides in listed if math.prod(sides) == size), None)
 
 
-def _assumed_shape(machine_type: str, sides: Sides) -> Shape:
-    size = _host_size(machine_type)
+def _assume_shape(machine_type: str, sides: Sides) -> Shape:
+    size = _read_host_size(machine_type)
     if math.prod(sides) % size:
         raise InputError(
             f"topology {_format(sides)} has {math.prod(sides)} chip(s), which do not fill hosts of machine_type "
@@ -241,7 +241,7 @@ def _assumed_shape(machine_type: str, sides: Sides) -> Shape:
     return Shape(None, machine_type, sides, size)
 
 
-def _host_size(machine_type: str) -> int:
+def _read_host_size(machine_type: str) -> int:
     return int(machine_type.rpartition("-")[2].removesuffix("t"))
 
 
@@ -249,23 +249,23 @@ def _format(sides: Sides) -> str:
     return "x".join(map(str, sides))
 
 
-def _type_name(generation: Generation, sides: Sides) -> str:
+def _name_type(generation: Generation, sides: Sides) -> str:
     return f"{generation.prefixes[0]}-{math.prod(sides) * generation.cores_per_chip}"
 
 
 @lru_cache(maxsize=len(GENERATIONS))
-def _topologies(generation: Generation) -> tuple[Sides, ...]:
+def _list_topologies(generation: Generation) -> tuple[Sides, ...]:
     """All valid topologies: by size, then the most cube-like (least surface) first."""
     cubes = generation.max_chips // _CUBE_SIDE**3
-    built = [
+    from_cubes = [
         (a * _CUBE_SIDE, b * _CUBE_SIDE, c * _CUBE_SIDE)
         for a in range(1, cubes + 1)
         for b in range(1, cubes // a + 1)
         for c in range(1, cubes // (a * b) + 1)
         if (a <= b <= c or not generation.sides_ascend) and max(a, b, c) * _CUBE_SIDE <= _LONGEST_SIDE
     ]
-    built.sort(key=lambda s: (math.prod(s), s[0] * s[1] + s[1] * s[2] + s[0] * s[2], s))
-    return (*generation.listed_topologies, *built)
+    from_cubes.sort(key=lambda s: (math.prod(s), s[0] * s[1] + s[1] * s[2] + s[0] * s[2], s))
+    return (*generation.listed_topologies, *from_cubes)
 
 
 def _parse_type(text: str) -> tuple[Generation, list[Sides]]:
@@ -281,18 +281,20 @@ def _parse_type(text: str) -> tuple[Generation, list[Sides]]:
         _check_topology(generation, sides)
         return generation, [sides]
     chips = int(size) / generation.cores_per_chip
-    topologies = [sides for sides in _topologies(generation) if math.prod(sides) == chips]
+    topologies = [sides for sides in _list_topologies(generation) if math.prod(sides) == chips]
     if not topologies:
         unit = "chips" if generation.cores_per_chip == 1 else f"cores, {generation.cores_per_chip} to a chip"
-        raise InputError(f"tpu_type {text!r} does not exist (its number counts {unit}). {_nearest(generation, chips)}")
+        raise InputError(
+            f"tpu_type {text!r} does not exist (its number counts {unit}). {_name_nearest_sizes(generation, chips)}"
+        )
     return generation, topologies
 
 
 def _check_topology(generation: Generation, sides: Sides) -> None:
-    if sides in _topologies(generation):
+    if sides in _list_topologies(generation):
         return
-    reordered = [valid for valid in _topologies(generation) if sorted(valid) == sorted(sides)]
-    advice = f"Write it as {_format(reordered[0])}." if reordered else _nearest(generation, math.prod(sides))
+    reordered = [valid for valid in _list_topologies(generation) if sorted(valid) == sorted(sides)]
+    advice = f"Write it as {_format(reordered[0])}." if reordered else _name_nearest_sizes(generation, math.prod(sides))
     rule = ", ".join(map(_format, generation.listed_topologies))
     if generation.max_chips:
         order = " in ascending order" if generation.sides_ascend else ""
@@ -302,16 +304,16 @@ def _check_topology(generation: Generation, sides: Sides) -> None:
     raise InputError(f"topology {_format(sides)} does not exist on {generation.name}, which has {rule}. {advice}")
 
 
-def _nearest(generation: Generation, chips: float) -> str:
+def _name_nearest_sizes(generation: Generation, chips: float) -> str:
     defaults: dict[int, Sides] = {}
-    for sides in _topologies(generation):
+    for sides in _list_topologies(generation):
         defaults.setdefault(math.prod(sides), sides)
     sizes = [size for size in defaults if size <= chips][-1:] + [size for size in defaults if size > chips][:1]
-    names = (f"{_type_name(generation, defaults[size])} ({_format(defaults[size])})" for size in sizes)
+    names = (f"{_name_type(generation, defaults[size])} ({_format(defaults[size])})" for size in sizes)
     return f"Nearest valid: {', '.join(names)}."
 
 
-def _on_machines(generation: Generation, topologies: list[Sides], machine_type: str | None) -> list[Shape]:
+def _fit_to_machines(generation: Generation, topologies: list[Sides], machine_type: str | None) -> list[Shape]:
     shapes = [
         Shape(generation, f"{generation.machine_prefix}-{size}t", sides, size)
         for sides in topologies
@@ -327,7 +329,7 @@ def _on_machines(generation: Generation, topologies: list[Sides], machine_type: 
     return chosen
 
 
-def _only_shape(machine_type: str) -> Shape:
+def _find_only_shape(machine_type: str) -> Shape:
     """Machines that never join a multi-host slice have just one topology."""
     shape = observed_shape(machine_type, None)
     if shape is None or shape.chips_per_host == _MULTI_HOST_CHIPS:

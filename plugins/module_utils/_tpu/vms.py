@@ -42,11 +42,11 @@ def list_workers(client: Client, zones: Sequence[str]) -> list[Json]:
     return [
         worker
         for path, node in sorted(nodes.items())
-        for worker in _workers(client.project, node, name_is_shared=uses[last_segment(path)] > 1)
+        for worker in _list_workers(client.project, node, name_is_shared=uses[last_segment(path)] > 1)
     ]
 
 
-def _workers(project: str, node: Json, name_is_shared: bool) -> list[Json]:
+def _list_workers(project: str, node: Json, name_is_shared: bool) -> list[Json]:
     zone, _nodes, name = node["name"].split("/")[-3:]
     suffix = f".{zone}" if name_is_shared else ""
     endpoints = node.get("networkEndpoints", [])
@@ -82,12 +82,12 @@ def select_workers(workers: Sequence[Json], states: Sequence[str], query: str | 
     """Those that `states` and `query` keep, each with the number of its slice's workers that were kept."""
     chosen = [worker for worker in workers if worker["tpu_state"] in states]
     if query and query.strip():
-        chosen = _queried(chosen, query)
+        chosen = _apply_query(chosen, query)
     listed = Counter(worker["slice_group"] for worker in chosen)
     return [{**worker, "tpu_listed_workers": listed[worker["slice_group"]]} for worker in chosen]
 
 
-def _queried(workers: Sequence[Json], query: str) -> list[Json]:
+def _apply_query(workers: Sequence[Json], query: str) -> list[Json]:
     by_name = {worker["name"]: worker for worker in workers}
     result: Any = run_query(query, list(workers))
     if not isinstance(result, list) or not all(

@@ -47,14 +47,14 @@ class Pools:
         """One call a cluster. A survey reads the rest only when a plan asks for it."""
         return [
             Survey(self._client, cluster, may_be_missing=all(pool.state == "absent" for pool in pools))
-            for cluster, pools in _by_cluster(wanted).items()
+            for cluster, pools in _group_by_cluster(wanted).items()
         ]
 
     def plan(self, wanted: Sequence[WantedPool], found: list[Survey]) -> list[Change[PoolPlan]]:
         catalogue = Catalogue(self._client)
 
         def plan_cluster(survey: Survey) -> list[PoolPlan]:
-            plans = plan_pools(_by_cluster(wanted)[survey.cluster], survey, catalogue)
+            plans = plan_pools(_group_by_cluster(wanted)[survey.cluster], survey, catalogue)
             if not survey.exists:
                 plans[0].warnings.append(
                     f"There is no {survey.cluster} in project {survey.project}, so it has no pools to remove. "
@@ -103,7 +103,7 @@ class Pools:
 
         operation = writer.pool.operation or writer.trial.operation
         outcome.result = {
-            **describe_pool(plan.name, plan.wanted.cluster, plan.group, _with_job_duration(now, plan.wanted), pool),
+            **describe_pool(plan.name, plan.wanted.cluster, plan.group, _add_job_duration(now, plan.wanted), pool),
             "operation": operation["name"] if operation else None,
             "pending": pending,
             "previous": show_settings(plan.before) if plan.action and plan.before else None,
@@ -158,7 +158,7 @@ def _read_back(plan: PoolPlan, pool: Json | None, is_written: bool, has_failed: 
     return read_settings(pool, known)
 
 
-def _with_job_duration(settings: PoolSettings | None, wanted: WantedPool) -> PoolSettings | None:
+def _add_job_duration(settings: PoolSettings | None, wanted: WantedPool) -> PoolSettings | None:
     """A queued pool has no run duration of its own. Its result carries the wanted one to the job's manifest."""
     if settings and settings.queued_provisioning and wanted.settings.max_run_duration:
         return replace(settings, max_run_duration=wanted.settings.max_run_duration)
@@ -194,7 +194,7 @@ def validate_pools(options: Mapping[str, Any], wanted: Sequence[WantedPool]) -> 
     # Whether a pool is idle can change before the real run, so that is left to it.
     incomplete = [replace(pool, disrupt=ALWAYS) for pool in wanted if needs_existing_pool(pool)]
     warnings = []
-    for pools in _by_cluster(incomplete).values():
+    for pools in _group_by_cluster(incomplete).values():
         try:
             converge(Pools(connect({**options, "timeout": timeout})), pools, check_mode=True)
         except InputError:
@@ -205,7 +205,7 @@ def validate_pools(options: Mapping[str, Any], wanted: Sequence[WantedPool]) -> 
     return warnings
 
 
-def _by_cluster(wanted: Sequence[WantedPool]) -> dict[ClusterId, list[WantedPool]]:
+def _group_by_cluster(wanted: Sequence[WantedPool]) -> dict[ClusterId, list[WantedPool]]:
     by_cluster: dict[ClusterId, list[WantedPool]] = {}
     for pool in wanted:
         by_cluster.setdefault(pool.cluster, []).append(pool)

@@ -32,8 +32,8 @@ def describe_pool(
         **vars(settings or PoolSettings()),
         **{key: facts.get(key) for key in _SHAPE_KEYS},
         "chips_per_pod": facts.get("chips_per_host"),
-        "node_selector": {**facts.get("node_selector", {}), **_pool_selector(name, settings)} if settings else {},
-        "tolerations": _tolerations(settings) if settings else [],
+        "node_selector": {**facts.get("node_selector", {}), **_select_pool(name, settings)} if settings else {},
+        "tolerations": _list_tolerations(settings) if settings else [],
     }
 
 
@@ -41,11 +41,11 @@ def show_settings(settings: PoolSettings | None) -> dict[str, Any]:
     return {option: value for option, value in vars(settings or PoolSettings()).items() if value not in (None, [], {})}
 
 
-def _pool_selector(name: str, settings: PoolSettings) -> dict[str, str]:
+def _select_pool(name: str, settings: PoolSettings) -> dict[str, str]:
     label = _CAPACITY_LABELS.get(settings.capacity or "")
     return {"cloud.google.com/gke-nodepool": name, **({label: "true"} if label else {})}
 
 
-def _tolerations(settings: PoolSettings) -> list[dict[str, str]]:
+def _list_tolerations(settings: PoolSettings) -> list[dict[str, str]]:
     taints = [TPU_TAINT, *([QUEUED_TAINT] if settings.queued_provisioning else []), *(settings.taints or ())]
     return [{**taint, "operator": "Equal", "effect": TAINT_EFFECTS.get(taint["effect"], "")} for taint in taints]

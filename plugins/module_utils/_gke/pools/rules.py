@@ -42,7 +42,7 @@ def check_cluster(settings: PoolSettings, shape: Shape | None, cluster: Cluster)
 
 def _check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_version: str) -> None:
     """Refuse what the cluster, or the version wanted for the nodes, is too old for."""
-    if settings.version and _older(cluster_version, settings.version):
+    if settings.version and _is_older(cluster_version, settings.version):
         raise InputError(
             f"version {settings.version} is newer than the cluster's {cluster_version}. Upgrade the cluster first."
         )
@@ -53,20 +53,20 @@ def _check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_vers
         needs["capacity: flex_start"] = _FLEX_START_SINCE
     if settings.consolidation_delay:
         needs["consolidation_delay"] = _CONSOLIDATION_DELAY_SINCE
-    for feature, since in sorted(needs.items(), key=lambda need: _numbers(need[1]), reverse=True):
-        if _older(cluster_version, since):
+    for feature, since in sorted(needs.items(), key=lambda need: _split_version(need[1]), reverse=True):
+        if _is_older(cluster_version, since):
             raise InputError(f"{feature} needs GKE {since}, but the cluster runs {cluster_version}. Upgrade it first.")
-        if settings.version and _older(settings.version, since):
+        if settings.version and _is_older(settings.version, since):
             raise InputError(f"{feature} needs GKE {since}, but version is {settings.version}. Set a newer version.")
 
 
-def _numbers(version: str) -> list[int]:
+def _split_version(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"[0-9]+", version)]
 
 
-def _older(version: str, other: str) -> bool:
+def _is_older(version: str, other: str) -> bool:
     """Compares as many parts as both have: 1.34 stands for its newest patch."""
-    ours, theirs = _numbers(version), _numbers(other)
+    ours, theirs = _split_version(version), _split_version(other)
     return ours[: len(theirs)] < theirs[: len(ours)]
 
 

@@ -84,10 +84,10 @@ class Survey:
 
     def nodes(self, pool: Json) -> int:
         """How many nodes the pool has or is waiting for, in all zones."""
-        return sum(group.get("targetSize", 0) for group in self._groups(pool))
+        return sum(group.get("targetSize", 0) for group in self._read_groups(pool))
 
     def running_nodes(self, pool: Json) -> int:
-        return sum(group.get("currentActions", {}).get("none", 0) for group in self._groups(pool))
+        return sum(group.get("currentActions", {}).get("none", 0) for group in self._read_groups(pool))
 
     def operations(self, pool: Json) -> list[Json]:
         """The unfinished operations on the pool. Their links may name the project by number."""
@@ -102,7 +102,7 @@ class Survey:
             return f"operation {running[0]['name']} ({running[0].get('operationType')}) is running on it"
         return None
 
-    def _groups(self, pool: Json) -> list[Json]:
+    def _read_groups(self, pool: Json) -> list[Json]:
         groups = instance_groups(pool)
         for zone in {zone for zone, _name in groups} - self._groups_by_zone.keys():
             listed = self._compute.items("instanceGroupManagers.list", zone=zone)
