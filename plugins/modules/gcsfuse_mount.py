@@ -27,7 +27,7 @@ options:
   path:
     description:
       - The absolute mount point, which is created if need be. Required, here or in each item of O(mounts).
-      - A path that another file system has, in fstab or mounted, is refused.
+      - A folder of the system is refused, as is a path that another file system has, in fstab or mounted.
     type: str
   profile:
     description:
@@ -41,7 +41,8 @@ options:
         are the same, and a leading C(--) is ignored.
       - C(uid) and C(gid) take names. Put C(file_mode) and C(dir_mode) in quotes; a number that YAML may have read
         in two ways is refused.
-      - C(_netdev) and C(nofail) are added unless they are set to V(false).
+      - C(_netdev) and C(nofail) are added unless they are set to V(false). With C(noauto), C(nofail) is not added.
+      - The C(fuse-options) of a C(config_file) are copied into the line, because gcsfuse would otherwise drop them.
       - In the list form, an item's options are merged over those beside the list, name by name.
     type: raw
   cache_dir:
@@ -53,7 +54,9 @@ options:
     description: Mount read-only. Left out, the mount is writable unless O(options) has C(ro).
     type: bool
   allow_other:
-    description: Let users other than root in, as far as C(uid), C(gid) and the modes allow.
+    description:
+      - Let users other than root in, as far as C(uid), C(gid) and the modes allow.
+      - It is left out of a C(noauto,user) line with O(state=present) if it would keep users from mounting it.
     type: bool
     default: true
   requires:
@@ -67,6 +70,11 @@ options:
     type: str
     choices: [mounted, present, unmounted, absent]
     default: mounted
+  remove_mount_point:
+    description: Whether O(state=absent) also removes the mount point, if it is empty.
+    type: bool
+    default: true
+    version_added: 0.2.0
   disrupt:
     description:
       - Whether a working mount may be interrupted to apply a change. If not, fstab is still updated, with a warning
@@ -96,8 +104,8 @@ options:
     type: list
     elements: dict
 notes:
-  - gcsfuse hands C(nofail) to the kernel, which refuses it, so C(mount PATH) fails on these lines.
-    Use C(systemctl start PATH).
+  - gcsfuse hands C(nofail) to the kernel, which refuses it, so C(mount PATH) fails on a line that has it.
+    Use C(systemctl start PATH), or the option C(noauto).
 seealso:
   - name: Cloud Storage FUSE options
     description: Every gcsfuse flag.
@@ -185,6 +193,7 @@ OPTIONS: Options = {
     "allow_other": {"type": "bool", "default": DEFAULTS["allow_other"]},
     "requires": {"type": "list", "elements": "str"},
     "state": {"type": "str", "choices": STATES, "default": DEFAULTS["state"]},
+    "remove_mount_point": {"type": "bool", "default": DEFAULTS["remove_mount_point"]},
     "disrupt": {"type": "str", "choices": DISRUPT_CHOICES, "default": DEFAULTS["disrupt"]},
     "fstab": {"type": "path", "default": DEFAULTS["fstab"]},
     "backup": {"type": "bool", "default": DEFAULTS["backup"]},

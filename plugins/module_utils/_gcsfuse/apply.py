@@ -17,6 +17,7 @@ from .options import in_effect
 from .plan import MOUNT, REMOUNT, MountPlan, still_in_use
 from .processes import end
 from .read import entries_by_path
+from .trials import may_mount_unseen, try_mount
 
 
 class LineNotRestored(FlexstartError):
@@ -57,7 +58,7 @@ class Applier:
         self._mounter.stop_automount(plan.found.path)
         if plan.line_action:
             self._write_line(plan)
-        if plan.mount.state == "absent":
+        if plan.mount.state == "absent" and plan.mount.remove_mount_point:
             _remove_if_empty(plan.found.path)
 
     def _mount(self, plan: MountPlan) -> MountPlan:
@@ -67,7 +68,7 @@ class Applier:
             # Each step that is done registers how to undo it.
             with ExitStack() as undo:
                 if plan.differences:
-                    self._mounter.rehearse(mount.bucket, plan.options, deadline)
+                    try_mount(self._mounter, mount.bucket, plan.options, deadline)
                 if plan.live_action == REMOUNT:
                     try:
                         self._unmount(plan)
@@ -81,7 +82,12 @@ class Applier:
                     undo.callback(self._restore_line, plan, before, after)
                 if plan.live_action:
                     self._mounter.mount_line(mount.bucket, path, plan.options, deadline)
-                    self._needs_reload = False
+                # After the mount, as its required units may bring the key that a trial needs too.
+                if plan.live_action == MOUNT and may_mount_unseen(mount.bucket, plan.options):
+                    undo.callback(unmount, path, detach=True)
+                    try_mount(self._mounter, mount.bucket, plan.options, deadline)
+                if plan.live_action:
+                    self._needs_reload = False  # Mounting has reloaded, and the line stays.
                 undo.pop_all()
         except MountFailed as error:
             raise MountFailed(f"Cannot mount {mount.bucket} at {mount.path}: {error.msg}") from error

@@ -10,14 +10,16 @@ from functools import cached_property
 
 from .._core.converge import Change, Outcome, Step, converge
 from .._core.errors import try_each
+from .._core.words import first_few
 from .advice import list_cache_remarks, list_remarks, warn_once
 from .apply import Applier
 from .binary import Gcsfuse
 from .fstab import FstabFile
 from .live import Live, MountTable, read_live
 from .plan import FoundMount, MountPlan, plan_mount
-from .read import find_blocker, fit_options, read_mounts
+from .read import find_blocker, find_missing_unit, fit_options, read_mounts
 from .results import describe_mount
+from .trials import sweep_trials
 from .wanted import Mount
 
 
@@ -29,9 +31,12 @@ def ensure_mounts(mounts: Sequence[Mount], check_mode: bool) -> list[Outcome]:
         to_lock = {} if check_mode else {file.folder: file for file in files.values()}
         for _folder, file in sorted(to_lock.items()):
             locks.enter_context(file.locked(sum(mount.timeout for mount in mounts)))
+        swept = sweep_trials() if to_lock else []
         outcomes = converge(kind, mounts, check_mode)
         kind.finish()
     warn_once(outcomes, kind.remarks)
+    if swept:
+        outcomes[0].warnings.append(f"Removed the trial mount that an interrupted run left: {first_few(swept)}.")
     return outcomes
 
 
@@ -56,13 +61,15 @@ class _Mounts:
             mount = wanted[index]
             plan = plan_mount(mount, fit_options(mount, self._gcsfuse), found[index])
             self.remarks[mount.path] = list(list_remarks(plan, wanted, self._gcsfuse))
+            missing_unit = find_missing_unit(plan, self._files[mount.fstab])
             return Change(
                 "mount",
                 mount.path,
                 "",
                 plan,
                 steps=[Step(plan, tuple(plan.actions))] if plan.actions else [],
-                blocker=find_blocker(plan, self._files[mount.fstab], self._gcsfuse),
+                warnings=[missing_unit] if missing_unit else [],
+                blocker=find_blocker(plan, self._files[mount.fstab], self._gcsfuse, missing_unit),
                 # Releases go first, from the inside out: a new mount may be inside or around an old one.
                 stage=0 if mount.wants_line else -len(plan.found.path),
             )

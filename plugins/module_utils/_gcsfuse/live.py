@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from .._core.durations import Deadline
 from .fstab import unescape
-from .options import KERNEL_SWITCHES, ON, Options, from_command_line
+from .options import ON, Options, from_command_line, is_in_mountinfo
 from .processes import Daemon, Holder, find_daemons, find_holders
 
 PROBE_SECONDS = 5.0
@@ -124,7 +124,7 @@ def read_live(table: MountTable, paths: Collection[str]) -> dict[str, Live]:
     for path, layers in stacks.items():
         top = layers[-1]
         daemon = _daemon_of(top, daemons) if health[path] != DEAD else None
-        switches = {name: ON for name in KERNEL_SWITCHES if name in top.switches}
+        switches = dict.fromkeys(filter(is_in_mountinfo, top.switches), ON)
         options = {**switches, **from_command_line(daemon.arguments)} if daemon else None
         # A mount of all buckets has the source `gcsfuse`.
         bucket = "_" if top.source == "gcsfuse" else top.source

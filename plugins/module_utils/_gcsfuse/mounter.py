@@ -22,9 +22,6 @@ from .processes import end, find_daemons
 
 HOUSEKEEPING_SECONDS = 30.0
 
-# A second daemon cannot share these with the running one.
-_EXCLUSIVE_FLAGS = ("cache_dir", "file_cache_enable_parallel_downloads", "prometheus_port")
-
 
 class MountFailed(FlexstartError):
     pass
@@ -70,7 +67,7 @@ class Mounter:
             with _nothing_left_on_failure(path):
                 # Until systemd has noticed an unmount, starting the unit succeeds and does nothing.
                 while not MountTable.read().ours(path):
-                    _run_mounter(["systemctl", "start", "--", unit], deadline)
+                    run_mounter(["systemctl", "start", "--", unit], deadline)
         except MountFailed as error:
             timed_out = deadline.expired()
             log = _gist(read_journal(unit, f"--since=@{since:.6f}"))
@@ -87,20 +84,7 @@ class Mounter:
         if self._systemd:
             command = ["systemd-run", "--scope", "--quiet", "--collect", *command]
         with _nothing_left_on_failure(path):
-            _run_mounter(command, deadline)
-
-    def rehearse(self, bucket: str, options: Options, deadline: Deadline) -> None:
-        """Prove on a scratch folder that these settings mount, before a working mount is given up for them."""
-        folder = os.path.realpath(tempfile.mkdtemp(prefix="gcsfuse-trial-"))  # Private, which the mount may not be.
-        path = os.path.join(folder, "mount")
-        os.mkdir(path)
-        try:
-            self.mount(bucket, path, {k: v for k, v in options.items() if k not in _EXCLUSIVE_FLAGS}, deadline)
-        finally:
-            end(daemon for daemon in find_daemons() if daemon.path == path)
-            unmount(path, detach=True)
-            os.rmdir(path)
-            os.rmdir(folder)
+            run_mounter(command, deadline)
 
     def cancel_waiting(self, path: str) -> None:
         """After a boot with storage down, the unit may still be trying to mount an earlier line."""
@@ -121,7 +105,7 @@ def unmount(path: str, *, detach: bool) -> None:
     """
     for _layer in MountTable.read().ours(path):
         try:
-            _run_mounter(["umount", "--no-canonicalize", *(["--lazy"] if detach else []), path])
+            run_mounter(["umount", "--no-canonicalize", *(["--lazy"] if detach else []), path])
         except MountFailed as error:
             if "busy" in str(error):
                 raise Busy(f"{path} is in use") from error
@@ -129,7 +113,7 @@ def unmount(path: str, *, detach: bool) -> None:
                 raise MountFailed(f"Cannot unmount {path}: {error}") from error
 
 
-def _run_mounter(command: Sequence[str], deadline: Deadline | None = None) -> str:
+def run_mounter(command: Sequence[str], deadline: Deadline | None = None) -> str:
     """Unlike an ordinary command, this one may start a daemon, or hang where no signal reaches it."""
     deadline = deadline or Deadline(HOUSEKEEPING_SECONDS)
     if deadline.expired():

@@ -2,8 +2,8 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Mount options in one normal form, and their spelling in fstab and on a daemon's command line.
 
-The normal form is a dict from name to text. A switch has the value ``true`` or ``false``. An option that may
-repeat, such as ``x-systemd.requires=UNIT``, is a switch whose name is its whole text.
+The normal form is a dict from name to text. A switch has the value ``true`` or ``false``. An option with a
+value that is not gcsfuse's own, such as ``x-systemd.requires=UNIT``, is a switch whose name is its whole text.
 """
 
 from __future__ import annotations
@@ -20,11 +20,29 @@ ON, OFF = "true", "false"
 # Read by mount(8) and systemd only, so a running mount does not depend on them.
 BOOT_SWITCHES = ("_netdev", "nofail", "noauto", "user")
 # Passed to the kernel, and shown in mountinfo.
-KERNEL_SWITCHES = ("ro", "allow_other", "noexec", "noatime", "sync")
+KERNEL_SWITCHES = ("ro", "allow_other", "noexec", "noatime", "sync", "dirsync", "lazytime")
 # The kernel applies these to every gcsfuse mount, asked or not.
 IMPLIED_SWITCHES = ("nodev", "nosuid")
-MOUNT_SWITCHES = BOOT_SWITCHES + KERNEL_SWITCHES + IMPLIED_SWITCHES
-OPPOSITES = {"rw": "ro", "auto": "noauto", "nouser": "user", "exec": "noexec", "atime": "noatime", "async": "sync"}
+# mount(8) applies these after gcsfuse has mounted.
+_PROPAGATION = ("private", "rprivate", "shared", "rshared", "slave", "rslave", "unbindable", "runbindable")
+MOUNT_SWITCHES = BOOT_SWITCHES + KERNEL_SWITCHES + IMPLIED_SWITCHES + _PROPAGATION
+OPPOSITES = {
+    "rw": "ro",
+    "auto": "noauto",
+    "nouser": "user",
+    "exec": "noexec",
+    "atime": "noatime",
+    "async": "sync",
+    "nolazytime": "lazytime",
+}
+# Passed to the kernel with a value. mount(8) drops the contexts on a host without SELinux.
+KERNEL_SETTINGS = ("max_read", "context", "fscontext", "defcontext", "rootcontext")
+# These mount, and change nothing: they are the default, or are about devices and setuid programs, which no bucket has.
+NO_EFFECT = (
+    *("defaults", "default_permissions", "no_netdev", "seclabel", "user_id=0", "group_id=0", "subtype=gcsfuse"),
+    *("diratime", "loud", "noiversion", "nomand", "norelatime", "nostrictatime", "symfollow", "rootmode=40000"),
+    *("dev", "suid", "owner", "group"),
+)
 
 _GO_BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), ON),
@@ -42,7 +60,19 @@ def is_boot_option(name: str) -> bool:
 
 def is_flag(name: str) -> bool:
     """Whether the option is for gcsfuse itself, rather than for mount(8), systemd or the kernel."""
-    return name not in MOUNT_SWITCHES and not is_annotation(name)
+    return name not in MOUNT_SWITCHES and not is_annotation(name) and not is_kernel_setting(name)
+
+
+def is_kernel_setting(name: str) -> bool:
+    return name.partition("=")[0] in KERNEL_SETTINGS
+
+
+def is_in_mountinfo(name: str) -> bool:
+    return name in KERNEL_SWITCHES or name.startswith("max_read=")
+
+
+def is_mounted_by_hand(options: Options) -> bool:
+    return options.get("noauto") == ON and options.get("x-systemd.automount") != ON
 
 
 def settle(options: Options) -> Options:
@@ -62,7 +92,7 @@ def expand_profile(options: Options) -> Options:
 
 def in_effect(options: Options) -> Options:
     """The part that a running mount depends on. Two mounts behave alike when this is equal."""
-    running = {name: value for name, value in options.items() if is_flag(name) or name in KERNEL_SWITCHES}
+    running = {name: value for name, value in options.items() if is_flag(name) or is_in_mountinfo(name)}
     if running.get("disable_autoconfig") == ON:
         running.pop("profile", None)
     return expand_profile(running)
@@ -74,6 +104,7 @@ def render(options: Options) -> str:
     words += [name for name in MOUNT_SWITCHES if name in options and name != "ro"]
     if "user" in options and "noexec" not in options:
         words.append("exec")
+    words += sorted(filter(is_kernel_setting, options))
     words += sorted(filter(is_annotation, options))
     for name in sorted(filter(is_flag, options)):
         bare = options[name] == ON and FLAG_KINDS.get(name) == "switch"
@@ -90,7 +121,9 @@ def from_fstab(field: str) -> Options:
             options[OPPOSITES[word]] = OFF
         elif not is_flag(word):
             options[word] = ON
-        elif word not in ("", "defaults"):
+            if word == "user":  # It undoes an `exec` that stands before it.
+                options["noexec"] = ON
+        elif word and word not in NO_EFFECT:
             spelling, equals, text = word.partition("=")
             name = spelling.replace("-", "_")
             value = _flag_value(name, text if equals else ON)

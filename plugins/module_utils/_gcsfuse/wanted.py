@@ -19,7 +19,7 @@ from .flags import FLAG_KINDS, PROFILES
 from .fstab import SYSTEM_FSTAB, format_line
 from .mounter import unit_name
 from .option_input import checked_text, closest_option, overlay, parse_options, parse_switch
-from .options import OFF, ON, Options, expand_profile, is_flag, settle
+from .options import OFF, ON, Options, expand_profile, is_flag, is_mounted_by_hand, settle
 
 MAX_MOUNTS = 500
 STATES = ["mounted", "present", "unmounted", "absent"]
@@ -27,6 +27,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("bucket", "path", "profile", "options", "cache_dir", "read_only", "requires")),
     "allow_other": True,
     "state": "mounted",
+    "remove_mount_point": True,
     "disrupt": "if_idle",
     "fstab": SYSTEM_FSTAB,
     "backup": False,
@@ -35,6 +36,11 @@ DEFAULTS: dict[str, Any] = {
 
 _SYSTEM_FOLDERS = re.compile(
     r"/(|s?bin|boot|dev|etc|lib|lib64|root|run|tmp|usr(/(s?bin|lib|local))?|var(/(lib|log|tmp))?|(proc|sys)(/.*)?)"
+)
+# A bucket here would hide what logins, boots or the package manager need. It may still be taken away again.
+_VITAL_FOLDERS = re.compile(
+    r"/etc/(apt|pam\.d|pki|security|ssh|ssl|sudoers\.d|systemd(/system)?)|/run/systemd|/usr/(lib64|libexec|share)"
+    r"|/var/lib/(dpkg|rpm|systemd)|.*/\.ssh"
 )
 _UNIT = re.compile(r"[A-Za-z0-9:_.@\\-]+\.(service|mount|target|device|socket|path|automount)")
 
@@ -49,6 +55,9 @@ class Mount:
     fstab: str
     backup: bool
     timeout: int
+    remove_mount_point: bool = True
+    chosen: frozenset[str] = frozenset()  # The options that the user set, on or off. The others are our defaults.
+    is_declared_writable: bool = False  # By read_only. Pasted options say rw without meaning much.
     notes: tuple[str, ...] = ()  # Doubts about the input, for the user.
 
     @property
@@ -81,17 +90,29 @@ def parse_mount(item: Mapping[str, Any], shared_options: object = None) -> Mount
     state = values.parse_choice("state", given["state"], STATES)
     timeout = parse_bounded_duration("timeout", given["timeout"], 1, 86400)
     notes: list[str] = []
-    bucket, options = "", {}
+    bucket, chosen, options = "", {}, {}
     if state in ("mounted", "present"):
         values.refuse_missing(given, ["bucket"])
+        refuse_system_folder(path, wants_line=True)
         bucket, prefix = _parse_bucket(given["bucket"])
         written = overlay(parse_options(shared_options, notes), parse_options(given["options"], notes))
-        options = _all_options(given, written, bucket, prefix, path)
+        chosen = _merge_keys(given, written, prefix)
+        options = _add_defaults(chosen, _parse_units(given["requires"]), bucket, path)
         format_line(bucket, path, expand_profile(options))
-    disrupt = parse_disrupt("disrupt", given["disrupt"])
-    backup = values.parse_boolean("backup", given["backup"])
-    distinct_notes = tuple(dict.fromkeys(notes))
-    return Mount(path, bucket, options, state, disrupt, str(given["fstab"]), backup, timeout, distinct_notes)
+    return Mount(
+        path=path,
+        bucket=bucket,
+        options=options,
+        state=state,
+        disrupt=parse_disrupt("disrupt", given["disrupt"]),
+        fstab=str(given["fstab"]),
+        backup=values.parse_boolean("backup", given["backup"]),
+        timeout=timeout,
+        remove_mount_point=values.parse_boolean("remove_mount_point", given["remove_mount_point"]),
+        chosen=frozenset(chosen),
+        is_declared_writable=given["read_only"] is not None and "ro" not in options,
+        notes=tuple(dict.fromkeys(notes)),
+    )
 
 
 def with_defaults(item: object, defaults: object) -> dict[str, Any]:
@@ -122,8 +143,8 @@ def refuse_overlaps(mounts: Sequence[Mount]) -> None:
                 )
 
 
-def refuse_system_folder(path: str) -> str:
-    if _SYSTEM_FOLDERS.fullmatch(path):
+def refuse_system_folder(path: str, wants_line: bool = False) -> str:
+    if _SYSTEM_FOLDERS.fullmatch(path) or (wants_line and _VITAL_FOLDERS.fullmatch(path)):
         raise InputError(f"path leads to {path}, which the system needs. Choose a folder of its own, such as /gcs.")
     return path
 
@@ -174,7 +195,7 @@ def _parse_bucket(value: object) -> tuple[str, str]:
     return name, checked_text("the bucket's prefix", prefix).strip("/")
 
 
-def _all_options(given: Mapping[str, Any], written: Options, bucket: str, prefix: str, path: str) -> Options:
+def _merge_keys(given: Mapping[str, Any], written: Options, prefix: str) -> Options:
     """One set from `options` and the keys that say the same in another way."""
     written = {name: _normal(name, value) for name, value in written.items() if value}
     keys = {
@@ -188,8 +209,13 @@ def _all_options(given: Mapping[str, Any], written: Options, bucket: str, prefix
     for name, (key, value) in keys.items():
         if value is not None and written.setdefault(name, _normal(name, value)) != _normal(name, value):
             raise InputError(f"{key} is {given[key]!r}, but options makes {name} {written[name]}. Keep one of the two.")
-    options = {"_netdev": ON, "nofail": ON, "allow_other": ON, **{k: v for k, v in written.items() if v}}
-    options.update({f"x-systemd.requires={unit}": ON for unit in _parse_units(given["requires"])})
+    return {name: value for name, value in written.items() if value}
+
+
+def _add_defaults(chosen: Options, units: Sequence[str], bucket: str, path: str) -> Options:
+    # nofail is for the boot, and makes `mount PATH` fail.
+    options = {"_netdev": ON, "nofail": OFF if is_mounted_by_hand(chosen) else ON, "allow_other": ON, **chosen}
+    options.update({f"x-systemd.requires={unit}": ON for unit in units})
     if "cache_dir" in options:
         options[f"x-systemd.requires-mounts-for={options['cache_dir']}"] = ON
         options["cache_dir"] = _own_cache(options["cache_dir"], path, bucket, options.get("only_dir", ""))

@@ -7,7 +7,7 @@
     backup: "{{ gcsfuse_mount_defaults.backup | default(omit, true) }}"
     timeout: "{{ gcsfuse_mount_defaults.timeout | default(omit, true) }}"
   vars:
-    _gcsfuse_removal: {state: absent, disrupt: "{{ _flexstart_teardown.disrupt }}"}
+    _gcsfuse_removal: {state: absent, remove_mount_point: false, disrupt: "{{ _flexstart_teardown.disrupt }}"}
   check_mode: "{{ _flexstart_teardown.check_mode }}"
   become: true
   register: _gcsfuse_results

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_runs import ROOT
+from mount_option_texts import REFUSED, TAKEN
 
 STORAGE = yaml.safe_load((ROOT / "tests/sandbox/inventory/group_vars/all.yml").read_text())["sandbox_storage_options"]
 DEAD_ENDPOINT = {"custom_endpoint": "http://127.0.0.1:9/storage/v1/"}
+UNCHECKED = {"custom_endpoint": "http://127.0.0.1:9024/storage/v1/"}
 OTHER_MODE = {"file_mode": "600"}
 
 
@@ -174,6 +176,7 @@ def test_a_mount_neither_hides_another_nor_goes_inside_one(host):
 
 def test_a_required_unit_that_is_missing_or_fails_costs_no_mount(host):
     line = host.ensure()["line"]
+    assert "no such unit" in host.attempt(requires="keys.service", check=True)["warnings"][0]
     assert "no such unit" in host.attempt(requires="keys.service")["error"]
     assert host.sh(f"grep {host.path} /etc/fstab") == line
     host.sh("printf '[Service]\\nType=oneshot\\nExecStart=false\\n' > /etc/systemd/system/keys.service")
@@ -296,3 +299,77 @@ def test_five_converged_mounts_start_as_many_processes_as_one(host):
     one, five = (host.ensure_all(some, fstab="/root/fstab") for some in (mounts[:1], mounts))
     assert [(result["healthy"], result["actions"]) for result in five] == [(True, [])] * 5
     assert five[0]["processes"] == one[0]["processes"]
+
+
+def mounts_with_the_helper(host, text):
+    """Whether the text mounts as somebody's own line."""
+    storage = ",".join(f"{name}={value}" for name, value in STORAGE.items())
+    line = f"sandbox-data /mnt/theirs gcsfuse {text},{storage} 0 0\n"
+    script = "cat > theirs; mkdir -p /mnt/theirs; mount -T theirs /mnt/theirs && umount /mnt/theirs"
+    return host.sandbox.ssh("login", script, input=line, check=False).returncode == 0
+
+
+def test_option_text_that_the_helper_takes_mounts_and_stays_converged(host):
+    mounts = [{"path": f"{host.path}/{number}", "options": text} for number, text in enumerate(TAKEN)]
+    first, second = (host.ensure_all(mounts, fstab="/root/fstab") for _ in range(2))
+    assert [(result["error"], result["healthy"]) for result in first] == [(None, True)] * len(TAKEN)
+    assert [(result["actions"], result["differences"]) for result in second] == [([], [])] * len(TAKEN)
+
+
+@pytest.mark.matrix
+def test_the_helper_agrees_on_what_is_taken_and_refused(host):
+    assert [text for text in [*TAKEN, *REFUSED] if mounts_with_the_helper(host, text)] == list(TAKEN)
+    assert [text for text in REFUSED if not host.attempt(options=text, check=True)["error"]] == []
+
+
+def test_read_only_in_a_config_file_holds(host):
+    host.sh("printf 'file-system:\\n  fuse-options: [ro]\\n' > /root/config.yaml")
+    host.ensure(options="config_file=/root/config.yaml")
+    assert "Read-only file system" in host.sh(f"touch {host.path}/new 2>&1 || true")
+    assert host.sh(f"cat {host.path}/name", "alice") == "data"
+    assert host.ensure(options="config_file=/root/config.yaml")["actions"] == []
+
+
+def test_a_line_with_noauto_mounts_by_hand(host):
+    host.ensure(options="rw,noauto,user", state="present")
+    assert host.sh(f"mount --mkdir {host.path} >/dev/null; cat {host.path}/name") == "data"
+    assert host.ensure(options="rw,noauto,user", state="present")["differences"] == []
+
+
+def test_the_next_run_sweeps_up_the_trial_of_one_that_was_killed(host):
+    host.ensure()
+    killed = (
+        "import os; from module_utils._gcsfuse import node, trials;"
+        "trials._remove_trial = lambda folder: os.kill(os.getpid(), 9);"
+        f"node.mount_all([{ {'path': host.path, 'bucket': 'sandbox-models', 'options': STORAGE} }])"
+    )
+    host.sandbox.ssh("login", "python3", input=killed, check=False)
+    assert host.ensure(check=True)["warnings"] == []
+    assert (len(host.daemons()), host.sh("grep -c gcsfuse-trial /proc/mounts")) == (2, "1")
+    assert "that an interrupted run left" in host.ensure()["warnings"][0]
+    assert (len(host.daemons()), host.sh("grep trial /proc/mounts; ls /tmp | grep trial || true")) == (1, "")
+
+
+@pytest.fixture(scope="module")
+def unchecked_storage(login):
+    server = login.sandbox.share(Path(__file__).with_name("unchecked_storage.py"))
+    login.sh(f"systemd-run python3 {server}; until ss -Hltn | grep -q :9024; do sleep .1; done")
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        (404, "Check the bucket's name"),
+        (403, "Permission denied"),
+        pytest.param(0, "no answer", marks=pytest.mark.matrix),
+    ],
+)
+def test_a_bucket_that_mounts_but_cannot_be_listed_is_no_success(host, unchecked_storage, status, said):
+    wanted = {"bucket": f"status-{status}", "options": UNCHECKED, "timeout": 8}
+    error = host.attempt(**wanted)["error"]
+    assert "cannot be listed" in error and said in error
+    assert (host.daemons(), host.sh(f"grep {host.path} /etc/fstab /proc/mounts; ls -d {host.path} || true")) == ([], "")
+    host.ensure()
+    daemons = host.daemons()
+    assert "cannot be listed" in host.attempt(**wanted)["error"]
+    assert host.daemons() == daemons

@@ -1,3 +1,5 @@
+import tempfile
+
 import pytest
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse import binary
@@ -27,6 +29,13 @@ def install_gcsfuse(tmp_path, monkeypatch):
         return tmp_path / "gcsfuse.calls"
 
     return install
+
+
+@pytest.fixture(autouse=True)
+def own_temporary_folder(tmp_path, monkeypatch):
+    """A run sweeps it for trial mounts."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
 
 
 @pytest.fixture

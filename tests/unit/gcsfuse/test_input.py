@@ -2,6 +2,7 @@ import re
 
 import pytest
 import yaml
+from mount_option_texts import TAKEN
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse import node
@@ -97,6 +98,11 @@ def test_no_unquoted_mode_silently_becomes_another():
         ({"path": "/data/../etc"}, "no '..'"),
         ({"path": "/a\n/b"}, "invisible character"),
         ({"path": "/etc/"}, "the system needs"),
+        ({"path": "/etc/ssh"}, "the system needs"),
+        ({"path": "/home/alice/.ssh/", "state": "present"}, "the system needs"),
+        ({"options": "file_mode="}, "needs a value"),
+        ({"options": "max_read=1"}, "from 4096"),
+        ({"options": "max_retry_attempts=09"}, "whole number"),
         ({"path": "/tmp"}, "the system needs"),
         ({"path": "/var/lib"}, "the system needs"),
         ({"path": "//"}, "the system needs"),
@@ -181,3 +187,33 @@ def test_a_node_writes_the_same_line_and_reports_by_exit_status(fstab, capsys):
 
 def test_units_are_named_as_systemd_names_them():
     assert unit_name("/.a/b-c d/é.x") == r"\x2ea-b\x2dc\x20d-\xc3\xa9.x.mount"
+
+
+@pytest.mark.parametrize("text", [*TAKEN, 'context="system_u:object_r:public_content_t:s0"'])
+def test_what_gcsfuses_helper_takes_gives_a_line_that_reads_back(text):
+    options = mount(options=text).options
+    assert render(options) == f"rw,_netdev,nofail,allow_other,{TAKEN.get(text, text.replace(chr(34), ''))}".rstrip(",")
+    assert from_fstab(render(options)) == options
+
+
+@pytest.mark.parametrize("text", ["fsname=data", "user_id=5", "only_dir=", "file_mode=44", "rename_dir_limit=010"])
+def test_text_that_may_not_do_what_it_seems_to_gets_a_note(text):
+    (note,) = mount(options=text).notes
+    assert note.startswith(text.partition("=")[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "has_nofail"),
+    [("rw,noauto,user", False), ("noauto", False), ("noauto,nofail", True), ("noauto,x-systemd.automount", True)],
+)
+def test_a_line_that_is_mounted_by_hand_gets_no_nofail(options, has_nofail):
+    assert ("nofail" in mount(options=options).options) == has_nofail
+
+
+def test_an_existing_line_is_read_in_the_order_that_mount_reads_it():
+    assert "noexec" in from_fstab("exec,user") and "noexec" not in from_fstab("user,exec")
+    assert from_fstab("ro,default_permissions,suid") == {"ro": "true"}
+
+
+def test_a_bucket_over_a_folder_of_the_system_can_still_be_removed():
+    assert mount(path="/etc/ssh", state="absent").path == "/etc/ssh"
