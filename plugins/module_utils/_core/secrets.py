@@ -14,13 +14,13 @@ _TRACE = 10  # So many characters in a row are no coincidence.
 # Whatever stands under one of these names is a secret, at any depth.
 _FIELDS = ("access_token", "auth_token", "client_secret", "private_key", "private_key_id", "refresh_token")
 _KNOWN_FORMS = (
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----([\s\S]+?)(?:-----END|\Z)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\\rn]*([a-z0-9+/]{16}[\sa-z0-9+/=\\]*)",
     rf"""(?:{"|".join(_FIELDS)})\\*["']\s*:\s*\\*["']([^"']{{8,}})""",
     r"(ya29\.[\w.-]{8,}|1//[\w-]{20,}|AIza[\w-]{35}|GOCSPX-[\w-]{8,})",  # Google's tokens and client secrets
     r"\b(eyJ[\w+/=-]{8,}\.[\w.+/=-]{16,})",  # a JSON web token
     r"\b((?:hf|gh[pousr])_[a-z0-9]{30,})",  # Hugging Face's and GitHub's tokens
     r"://([^/\s:@]*:[^/\s@]+@)",  # a URL's password
-    r"""(?:token|password|api_?key)=([^\s&,"']{8,})""",
+    r"""((?:token|password|api_?key)=[^\s&,"']{8,})""",
 )
 _KNOWN = re.compile("|".join(_KNOWN_FORMS), re.IGNORECASE)
 # Base64, also as wrapped by the base64 command, and hexadecimal.
@@ -45,9 +45,13 @@ def hide_traces(text: str, secrets: Collection[str]) -> str:
 
 
 def find_secrets(value: object) -> set[str]:
-    """The secrets in a value of any type, line by line, so that each is still found once the value is quoted."""
-    pieces = (piece for secret in _find_in_value(value) for piece in re.split(r"\s|\\+[nr]", secret))
-    return {piece for piece in pieces if len(piece) >= 4}
+    """The secrets in a value of any type, and their lines, which are still found once the value is quoted.
+
+    Ansible masks each wherever it occurs in a result, so none may be a word that a result could hold for itself.
+    """
+    secrets = set(_find_in_value(value))
+    lines = {line for secret in secrets for line in re.split(r"\s|\\+[nr]", secret)}
+    return secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
 
 
 def list_texts(value: object) -> Iterator[str]:

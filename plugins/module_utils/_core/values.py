@@ -56,6 +56,12 @@ def parse_text(option: str, value: object) -> str:
     return str(value).strip()
 
 
+def parse_path(option: str, value: object) -> str:
+    if "\0" in str(value):
+        raise bad_value(option, value, "a path")
+    return str(value)
+
+
 def parse_matching(option: str, value: object, pattern: str, expected: str, fix: str = "") -> str:
     text = "" if value is None else str(value).strip()
     if not re.fullmatch(pattern, text):

@@ -14,7 +14,7 @@ from typing import Any
 from .._core.errors import FlexstartError, InputError
 from .._core.names import is_key_text
 from .._core.secrets import find_secrets
-from .._core.values import bad_value
+from .._core.values import bad_value, parse_path
 from .errors import ApiError
 from .settings import CloudSettings
 
@@ -129,7 +129,7 @@ def _machine_project() -> str:
 
 def _from_file(option: str, path: str) -> tuple[Any, str | None]:
     try:
-        with open(os.path.expanduser(path), "rb") as file:
+        with open(os.path.expanduser(parse_path(option, path)), "rb") as file:
             return _from_json(f"{option} ({path})", file.read())
     except OSError as error:
         if is_key_text(path) or find_secrets(path):

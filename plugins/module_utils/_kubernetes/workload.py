@@ -85,7 +85,10 @@ def manifests(
 
 
 def manifests_by_group(pools: Sequence[Pool], **workload: Any) -> dict[str, list[Manifest]]:
-    """One workload for each group of slices; a queued pool stands alone, and a pool held at no nodes has none."""
+    """One workload for each group of slices; a queued pool stands alone, and a pool held at no nodes has none.
+
+    Nor has a group with a deferred change: some of its slices may have the old shape, or be about to go.
+    """
     _check_settings(workload)
     groups: dict[tuple[str, str, str], list[Pool]] = {}
     for pool in pools:
@@ -96,6 +99,7 @@ def manifests_by_group(pools: Sequence[Pool], **workload: Any) -> dict[str, list
     return {
         key[0] if uses[key[0]] == 1 else ".".join(key): manifests(members, key[0], **workload)
         for key, members in groups.items()
+        if len(members) == 1 or not any(pool.get("pending") for pool in members)
     }
 
 

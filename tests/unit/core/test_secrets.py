@@ -1,7 +1,9 @@
-"""Each form of secret, in each option of each module, role and filter."""
+"""Each form of secret, and each odd value, in each option of each module, role and filter."""
 
 import base64
+import contextlib
 import importlib
+import itertools
 import json
 import random
 
@@ -20,6 +22,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._core.secrets import
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.wanted import DEFAULTS as MOUNT_KEYS
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import partitions, variables
 
+MODULES = [path.stem for path in sorted(ROOT.glob("plugins/modules/[a-z]*.py"))]
 FILTERS = FilterModule().filters()
 MOUNT = {"bucket": "owl", "path": "/owl", "state": "present"}
 CLUSTER = {"cluster": "sandbox", "location": "us-central1"}
@@ -48,7 +51,7 @@ def list_options(module):
 
 
 @pytest.mark.parametrize("form", EVERY_FORM)
-@pytest.mark.parametrize("module", [path.stem for path in sorted(ROOT.glob("plugins/modules/[a-z]*.py"))])
+@pytest.mark.parametrize("module", MODULES)
 def test_no_module_echoes_a_secret(cloud, run_module, module, form):
     value, secret = SECRETS[form]
     for option in list_options(module):
@@ -116,6 +119,28 @@ def test_no_role_or_filter_quotes_a_secret(pool, form):
         assert not shows(secret, said), (name, said)
 
 
+ODD_VALUES = [",", "9" * 400, 10**400, -1, 1.5, True, "\0", "\u00b2", "{", [None], [[1]], [{}], {"a": {}}, {"": None}]
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("module", MODULES)
+def test_no_odd_value_crashes_a_module(cloud, run_module, module):
+    for option, value in itertools.product(list_options(module), ODD_VALUES):
+        result = run_module(module, {**WORKING_OPTIONS.get(module, {}), option: value}, check=True)
+        assert not result["failed"] or result["msg"], option
+
+
+def test_no_odd_value_crashes_a_role_or_filter(pool):
+    crashes = []
+    for (name, read), value in itertools.product(read_on_the_control_node(pool(tpu_type="v6e-16")), ODD_VALUES):
+        try:
+            with contextlib.suppress(FlexstartError, AnsibleFilterError):
+                read(value)
+        except Exception as error:
+            crashes.append((name, str(value)[:10], repr(error)[:80]))
+    assert crashes == []
+
+
 def test_the_refusal_says_what_the_value_looks_like(cloud, run_module):
     result = run_module("compute_workload_policy_info", {"region": TOKEN})
     assert result["msg"].startswith("region: what looks like a key or token is not a region")
@@ -125,7 +150,7 @@ def test_the_refusal_says_what_the_value_looks_like(cloud, run_module):
     ("text", "shown"),
     [
         ("https://alice:pw@mirror.example/apt", "https://********mirror.example/apt"),
-        ("HF_TOKEN=correct-horse python train.py", "HF_TOKEN=******** python train.py"),
+        ("HF_TOKEN=correct-horse python train.py", "HF_******** python train.py"),
         ("login --with hf_" + "ab" * 17, "login --with ********"),
         ("{'client_secret': 'correct-horse', 'a': 1}", "{'client_secret': '********', 'a': 1}"),
     ],
@@ -159,3 +184,14 @@ def test_nearly_every_random_key_is_found_without_a_prefix():
     chance = random.Random(1)
     keys = [base64.b64encode(chance.randbytes(32)).decode() for _ in range(2000)]
     assert sum(not find_secrets(key) for key in keys) < 10
+
+
+def test_a_script_that_handles_keys_masks_none_of_its_words():
+    script = f"""
+grep -q -- -----BEGIN PRIVATE KEY----- key || echo acme-ml
+PASSWORD=us-central1
+base64 -d <<munge
+{SECRETS["munge key"][0][:153]}
+munge
+"""
+    assert [word for word in ("acme-ml", "us-central1", "munge") if word in find_secrets(script)] == []

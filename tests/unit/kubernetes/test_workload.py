@@ -153,3 +153,9 @@ def test_any_text_reads_back_the_same_and_plain_words_stay_plain():
     text = format_manifest({"command": words})
     assert yaml.safe_load(text) == ruamel.yaml.YAML(typ="safe", pure=True).load(text) == {"command": words}
     assert format_manifest(["4x4", "1Pi", "--lr", "python:3.12", 4]) == "- 4x4\n- 1Pi\n- --lr\n- python:3.12\n- 4"
+
+
+def test_a_group_with_a_deferred_change_gets_no_workload(pool):
+    first, second = pool(tpu_type="v6e-16", slices=2, check=True)["pools"]
+    assert manifests_by_group([{**first, "topology": "4x8"}, {**second, "pending": ["in use"]}]) == {}
+    assert list(manifests_by_group([{**first, "pending": ["in use"]}])) == ["wren"]
