@@ -27,8 +27,8 @@ Looking
     pool(name, cluster="sandbox"), pool_size(name, cluster="sandbox")
 
 A METHOD is a discovery id, its last words (`nodePools.create`, `instanceGroupManagerResizeRequests.insert`) or a
-glob (`compute.*`, `*.insert`, `*`). `oauth2.token`, `sts.token`, `generateAccessToken` and `metadata.get` must be
-named without a glob.
+glob (`compute.*`, `*.insert`, `*`). `oauth2.token`, `sts.token`, `generateAccessToken`, `metadata.get` and
+`metadata.put` must be named without a glob.
 
 Settings: configure(**settings)
     gke_operation_seconds=0, compute_operation_seconds=0
@@ -36,7 +36,9 @@ Settings: configure(**settings)
     provisioning_seconds=0          from capacity to VMs; the request is PROVISIONING (v1: ACCEPTED) meanwhile
     deletion_seconds=0              how long VMs, and so their groups, take to go
     wait_seconds=2                  when operations.wait gives up and returns an unfinished operation
-    page_size=500, list_lag_seconds=0, unreachable_zones=[] (makes aggregated lists partial)
+    page_size=500, list_lag_seconds=0
+    unreachable_zones=[]            calls there get 503, as do aggregated lists without returnPartialSuccess
+    open_request_limit=100          queued resize requests in a region; one more fails its operation
     in_use_fails_operation=False    refuse to delete what is in use through the operation, not with a 400
     cancel_loses_race=False         a resize request is fulfilled just as it is cancelled
     boot=True                       False: new VMs exist, but `machines` never hears of them
@@ -53,7 +55,10 @@ Arranging (not logged, never faulted)
         available   requests succeed
         queued      requests stay ACCEPTED
         no-quota    requests stay ACCEPTED, with QUOTA_EXCEEDED in lastAttempt
-        stockout    requests fail. In every mode but the first, a pool that starts with nodes ends in ERROR
+        stockout    requests stay ACCEPTED, with an indefinite estimate in lastAttempt
+                    In every mode but the first, a pool that starts with nodes ends in ERROR
+    fail_requests(zone, code="LIMIT_EXCEEDED", message=None)    they end as FAILED, until the next set_capacity
+    set_guest_attribute(name, "NAMESPACE/KEY", value)    as a VM's own PUT to the metadata server does
     expire_instance(name), age_groups(seconds)
     add_cluster(name, location, version=...), set_cluster_version(version, cluster="sandbox")
     add_pool(node_pool, cluster="sandbox"), scale_pool(name, nodes, cluster="sandbox")

@@ -14,6 +14,7 @@ AUTH_METHODS = (
     "sts.token",
     "iamcredentials.projects.serviceAccounts.generateAccessToken",
     "metadata.get",
+    "metadata.put",
 )
 _READS_BY_POST = (".wait", ".listManagedInstances")
 

@@ -84,6 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response_only(reply.status)
+        self.send_header("Date", self.date_time_string())
         for name, value in {**reply.headers, "Content-Length": str(len(reply.data))}.items():
             self.send_header(name, value)
         self.end_headers()

@@ -42,6 +42,7 @@ class Settings:
     unreachable_zones: list[str] = field(default_factory=list)
     in_use_fails_operation: bool = False
     cancel_loses_race: bool = False
+    open_request_limit: int = 100
     boot: bool = True
     missing_images: list[str] = field(default_factory=list)
     token_lifetime: float = 3600
@@ -52,6 +53,7 @@ class Settings:
 class Capacity:
     mode: str = "available"
     message: str | None = None
+    failure_code: str | None = None
 
 
 @dataclass(order=True)

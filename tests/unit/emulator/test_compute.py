@@ -96,7 +96,7 @@ def test_a_waiting_request_follows_capacity(ask, compute, beta, cloud):
 
 
 @pytest.mark.parametrize(
-    ("loses", "status", "state", "size"), [(False, 200, "CANCELLED", 0), (True, 400, "SUCCEEDED", 2)]
+    ("loses", "status", "state", "size"), [(False, 200, "CANCELLED", 0), (True, 412, "SUCCEEDED", 2)]
 )
 def test_cancel(ask, compute, cloud, loses, status, state, size):
     cloud.set_capacity(ZONE, "queued")
@@ -114,8 +114,8 @@ def test_failed_requests(ask, compute, cloud):
 
     ask()
     assert code("same-names") == "RESOURCE_ALREADY_EXISTS"
-    cloud.set_capacity(ZONE, "stockout")
-    assert code("stockout") == "ZONE_RESOURCE_POOL_EXHAUSTED"
+    cloud.fail_requests(ZONE, "INVALID_GPU_TYPE")
+    assert code("refused") == "INVALID_GPU_TYPE"
     cloud.configure(missing_images=["node"])
     assert code("no-image") == "RESOURCE_NOT_FOUND"
 
@@ -210,13 +210,45 @@ def test_paging_filters_and_masks(compute, cloud):
     compute.refusal("GET", POLICIES, pageSize=5)
 
 
-def test_lists_can_be_partial_or_late(ask, compute, cloud):
+def test_lists_can_be_partial_or_late(ask, compute, beta, cloud):
     ask()
     cloud.configure(unreachable_zones=[ZONE])
-    partial = compute("GET", "aggregated/instanceGroupManagers")
+    for path in ("aggregated/instanceGroupManagers", f"{GROUPS}/g"):
+        compute.refusal("GET", path, status=503)
+    partial = beta("GET", "aggregated/instanceGroupManagers", returnPartialSuccess="true")
     assert partial["unreachables"] == [f"zones/{ZONE}"]
     assert list(partial["items"][f"zones/{ZONE}"]) == ["warning"]
-    cloud.configure(list_lag_seconds=600)
+    cloud.configure(list_lag_seconds=600, unreachable_zones=[])
     assert "items" not in compute("GET", GROUPS)
     cloud.age_groups(601)
     assert [item["name"] for item in compute("GET", GROUPS)["items"]] == ["g"]
+
+
+def test_a_shortage_leaves_a_request_queued_and_the_queue_has_a_limit(ask, compute, cloud):
+    cloud.set_capacity(ZONE, "stockout")
+    cloud.configure(open_request_limit=1)
+    request = ask()
+    [error] = request["status"]["lastAttempt"]["error"]["errors"]
+    assert request["state"] == "ACCEPTED"
+    assert error["errorDetails"][0]["errorInfo"]["metadatas"]["estimatedAvailabilityTime"].startswith("9999-")
+    operation = compute("POST", f"{GROUPS}/g/resizeRequests", {"name": "second", "resizeBy": 1})
+    [error] = compute("POST", f"zones/{ZONE}/operations/{operation['name']}/wait")["error"]["errors"]
+    assert error["code"] == "QUOTA_EXCEEDED" and "ACTIVE_RESIZE_REQUESTS" in error["message"]
+    assert len(cloud.resources()["requests"]) == 1
+
+
+def test_a_vm_writes_guest_attributes_only_where_they_are_enabled(ask, compute, cloud):
+    def put():
+        url = f"{cloud.url}/computeMetadata/v1/instance/guest-attributes/space/key"
+        return compute.session.put(url, data="text", headers={"Metadata-Flavor": "Google"}).status_code
+
+    ask()
+    read = f"zones/{ZONE}/instances/n0/getGuestAttributes"
+    cloud.edit("instances", "n0", {"networkInterfaces": [{"networkIP": "127.0.0.1"}]})
+    assert put() == 403
+    cloud.edit("instances", "n0", {"metadata": {"items": [{"key": "enable-guest-attributes", "value": "TRUE"}]}})
+    compute.refusal("GET", read, status=404, variableKey="space/key")
+    assert put() == 200
+    assert compute("GET", read, variableKey="space/key")["variableValue"] == "text"
+    items = compute("GET", read, queryPath="space/")["queryValue"]["items"]
+    assert items == [{"namespace": "space", "key": "key", "value": "text"}]

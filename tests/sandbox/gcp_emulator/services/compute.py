@@ -67,6 +67,8 @@ class Compute(Service):
         for field, pattern in (("zone", ZONE_PATTERN), ("region", REGION_PATTERN)):
             if field in request.args and not re.fullmatch(pattern, request.args[field]):
                 raise invalid_field(field, request.args[field], f"Unknown {field}.")
+        if request.args.get("zone") in self.world.settings.unreachable_zones and not request.arranged:
+            raise ApiError(503, f"The zone {request.args['zone']} is currently unavailable.")
         path, action = path_of(request.path.split("/", 3)[3]), request.method.rpartition(".")[2]
         return path.removesuffix(f"/{action}") if request.verb == "POST" else path
 
@@ -220,6 +222,8 @@ class Compute(Service):
         collection = last_part(parent)
         zonal = collection in ("instances", "instanceGroupManagers")
         down = [f"zones/{zone}" for zone in self.world.settings.unreachable_zones if zonal]
+        if down and request.query.get("returnPartialSuccess") != "true":
+            raise ApiError(503, f"The scope '{down[0]}' is unreachable.")
         reachable = {path: item for path, item in self._listed(collection).items() if scope_of(path) not in down}
         found, more = self.page(request, reachable)
         scopes: Json = {}

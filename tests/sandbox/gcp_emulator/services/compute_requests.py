@@ -29,6 +29,14 @@ def _quota_error(group: Group, message: str | None) -> Json:
     return {"errors": [{"code": "QUOTA_EXCEEDED", "message": message, "errorDetails": [{"quotaInfo": info}]}]}
 
 
+def _shortage_error(message: str | None) -> Json:
+    """The year 9999 stands for "indefinite"."""
+    info = {"domain": "compute.googleapis.com", "metadatas": {"estimatedAvailabilityTime": "9999-12-31T23:59:59.997Z"}}
+    message = message or "There are not enough resources to fulfill the request. Expected time is indefinite."
+    code = "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"
+    return {"errors": [{"code": code, "message": message, "errorDetails": [{"errorInfo": info}]}]}
+
+
 def stockout_message(zone: str) -> str:
     return f"The zone '{zone}' does not have enough resources available to fulfill the request. Try a different zone."
 
@@ -67,6 +75,7 @@ class ResizeRequests(ComputeService):
         duration = body.get("requestedRunDuration", group.template["scheduling"].get("maxRunDuration", {}))
         check_run_duration(duration, "resource.requestedRunDuration")
         names = self._names(group, body)
+        error = self._limit_error(region_of(group.zone))
         resource = group.requests[body["name"]] = self.compute.add(path, {**body, "state": "CREATING", "status": {}})
         group.queued[body["name"]] = names
         group.recount()
@@ -76,7 +85,13 @@ class ResizeRequests(ComputeService):
                 resource["state"] = "ACCEPTED"
                 self._evaluate(group, resource)
 
-        return self.compute.operate(request, path, finish=accept, undo=partial(self._remove, group, path))
+        return self.compute.operate(request, path, finish=accept, undo=partial(self._remove, group, path), error=error)
+
+    def _limit_error(self, region: str) -> tuple[str, str] | None:
+        limit, groups = self.world.settings.open_request_limit, self.world.service(Groups).groups.values()
+        if sum(len(group.queued) for group in groups if f"/zones/{region}-" in group.path) < limit:
+            return None
+        return "QUOTA_EXCEEDED", f"Quota 'ACTIVE_RESIZE_REQUESTS' exceeded.  Limit: {limit}.0 in region {region}."
 
     def _names(self, group: Group, body: Json) -> list[str]:
         names = [instance.get("name", "") for instance in body.get("instances", [])]
@@ -101,7 +116,7 @@ class ResizeRequests(ComputeService):
             self._fulfil(group, resource)
         if resource["state"] != "ACCEPTED":
             message = f"The resize request '{path}' cannot be cancelled in the state {resource['state']}."
-            raise ApiError(400, message, "conditionNotMet")
+            raise ApiError(412, message, "conditionNotMet")
 
         def finish() -> None:
             if resource["state"] == "ACCEPTED":  # Capacity may have come while the operation ran.
@@ -123,9 +138,17 @@ class ResizeRequests(ComputeService):
     def set_capacity(self, zone: str, mode: str, message: str | None = None) -> None:
         if mode not in CAPACITY_MODES:
             raise ValueError(f"Unknown capacity {mode!r}; choose from {', '.join(CAPACITY_MODES)}.")
+        self._change_capacity(zone, Capacity(mode, message))
+
+    @control
+    def fail_requests(self, zone: str, code: str = "LIMIT_EXCEEDED", message: str | None = None) -> None:
+        """The zone's requests end as FAILED, until its capacity is set again."""
+        self._change_capacity(zone, Capacity("stockout", message, code))
+
+    def _change_capacity(self, zone: str, capacity: Capacity) -> None:
         if not re.fullmatch(ZONE_PATTERN, zone):
             raise ValueError(f"{zone!r} is not a zone, such as us-central1-b.")
-        self.world.capacity[zone] = Capacity(mode, message)
+        self.world.capacity[zone] = capacity
         for group in self.world.service(Groups).groups.values():
             for resource in group.requests.values():
                 if group.zone == zone and resource["state"] == "ACCEPTED":
@@ -135,8 +158,10 @@ class ResizeRequests(ComputeService):
         capacity = self.world.capacity[group.zone]
         if image := missing_image(group.template, self.world.settings.missing_images):
             _fail(group, resource, "RESOURCE_NOT_FOUND", f"The resource '{image}' was not found")
+        elif capacity.failure_code:
+            _fail(group, resource, capacity.failure_code, capacity.message or stockout_message(group.zone))
         elif capacity.mode == "stockout":
-            _fail(group, resource, "ZONE_RESOURCE_POOL_EXHAUSTED", capacity.message or stockout_message(group.zone))
+            resource["status"]["lastAttempt"] = {"error": _shortage_error(capacity.message)}
         elif capacity.mode == "no-quota":
             # Never cleared: Google's lastAttempt can be stale too.
             resource["status"]["lastAttempt"] = {"error": _quota_error(group, capacity.message)}

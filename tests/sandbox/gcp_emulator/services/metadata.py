@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from ..errors import Json
+from ..errors import ApiError, Json, not_found
 from ..messages import Reply, Request
-from ..service import Service, control, serves_path
+from ..service import Service, control, serves, serves_path
 from ..world import PROJECT, PROJECT_NUMBER, World, last_part
+from .compute import Compute
 from .credentials import Credentials
 
 DEFAULT_ACCOUNT = f"{PROJECT_NUMBER}-compute@developer.gserviceaccount.com"
 _FLAVOR = {"Metadata-Flavor": "Google"}
+_GUEST_ATTRIBUTES = "/computeMetadata/v1/instance/guest-attributes/"
+_LARGEST_GUEST_VALUE = 256 * 1024
 
 
 @dataclass
@@ -40,6 +43,10 @@ def _host_of(instance: Json) -> _Host:
     )
 
 
+def _takes_guest_attributes(instance: Json) -> bool:
+    return _host_of(instance).attributes.get("enable-guest-attributes", "").upper() == "TRUE"
+
+
 def _tree(host: _Host, address: str) -> Json:
     account = {"aliases": ["default"], "email": host.service_account, "scopes": host.scopes}
     return {
@@ -62,6 +69,50 @@ class Metadata(Service):
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._hosts: dict[str, _Host] = {}
+
+    def reset(self) -> None:
+        self._guest_attributes: dict[tuple[str, str], str] = {}
+        """By the instance's id and NAMESPACE/KEY, so that a new VM of an old name starts with none."""
+
+    @control
+    def set_guest_attribute(self, name: str, key: str, value: str) -> None:
+        """As if the VM had written it."""
+        [instance] = [instance for instance in self.world.store["instances"].values() if instance["name"] == name]
+        self._guest_attributes[instance["id"], key] = value
+
+    @serves_path("metadata.put", "PUT", _GUEST_ATTRIBUTES + "[^/]+/[^/]+")
+    def put_guest_attribute(self, request: Request) -> Reply:
+        if request.headers.get("metadata-flavor") != "Google":
+            return Reply.of("Missing Metadata-Flavor:Google header.\n", 403, _FLAVOR)
+        instance = self._instance_at(request.source)
+        if not instance or not _takes_guest_attributes(instance):
+            return Reply.of("Guest attributes endpoint access is disabled.\n", 403, _FLAVOR)
+        if len(request.data) > _LARGEST_GUEST_VALUE:
+            return Reply.of("The value is too large.\n", 400, _FLAVOR)
+        key = request.path.removeprefix(_GUEST_ATTRIBUTES)
+        self._guest_attributes[instance["id"], key] = request.data.decode(errors="replace")
+        return Reply.of("", headers=_FLAVOR)
+
+    @serves("compute.instances.getGuestAttributes")
+    def get_guest_attributes(self, request: Request) -> Json:
+        compute = self.world.service(Compute)
+        instance = compute.find(compute.path(request).removesuffix("/getGuestAttributes"))
+        if not _takes_guest_attributes(instance):
+            raise ApiError(403, "Guest attributes endpoint access is disabled.")
+        written = {key: value for (owner, key), value in self._guest_attributes.items() if owner == instance["id"]}
+        if key := request.query.get("variableKey"):
+            if key not in written:
+                raise not_found(key)
+            return {"kind": "compute#guestAttributes", "variableKey": key, "variableValue": written[key]}
+        path = request.query.get("queryPath", "")
+        items = [
+            dict(zip(("namespace", "key", "value"), (*key.split("/"), value), strict=True))
+            for key, value in written.items()
+            if key.startswith(path)
+        ]
+        if not items:
+            raise not_found(path)
+        return {"kind": "compute#guestAttributes", "queryPath": path, "queryValue": {"items": items}}
 
     @control
     def set_host(self, address: str, **facts: Any) -> None:
@@ -95,7 +146,9 @@ class Metadata(Service):
         return Reply.of(node, headers={**_FLAVOR, "Content-Type": kind})
 
     def _host_at(self, address: str) -> _Host:
-        for instance in self.world.store["instances"].values():
-            if instance["networkInterfaces"][0]["networkIP"] == address:
-                return _host_of(instance)
-        return self._hosts.get(address, _Host())
+        instance = self._instance_at(address)
+        return _host_of(instance) if instance else self._hosts.get(address, _Host())
+
+    def _instance_at(self, address: str) -> Json | None:
+        instances = self.world.store["instances"].values()
+        return next((each for each in instances if each["networkInterfaces"][0]["networkIP"] == address), None)

@@ -104,8 +104,8 @@ def test_03_only_configuring_jobs_get_groups(controller, state):
 
 def test_04_each_zone_is_tried_once_and_failed_groups_stay_until_the_attempt_ends(controller, cloud):
     controller.set_partition([ZONE, SECOND_ZONE])
-    cloud.set_capacity(ZONE, "stockout")
-    cloud.set_capacity(SECOND_ZONE, "stockout", "Nothing here either.")
+    cloud.fail_requests(ZONE)
+    cloud.fail_requests(SECOND_ZONE, message="Nothing here either.")
     assert controller.step({BOTH: WAITING}, job()) == [CREATE, REQUEST]
     assert controller.step({BOTH: WAITING}, job()) == [CREATE, REQUEST]
     assert controller.groups() == [(1, ZONE), (1, SECOND_ZONE)]
