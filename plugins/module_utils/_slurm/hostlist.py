@@ -5,13 +5,17 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from .._core.errors import FlexstartError
 
-_ITEM = re.compile(r"(?:[^,\[\]\s]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+")
+# Far more than Slurm can manage, and still quick to expand.
+_MOST_NAMES = 500_000
+_SPAN = r"[0-9]{1,18}(?:-[0-9]{1,18})?"
+_ITEM = re.compile(rf"(?:[^,\[\]\s]|\[{_SPAN}(?:,{_SPAN})*\])+")
 _NUMBERED = re.compile(r"(.*?)(\d+)")
 
 
@@ -28,6 +32,8 @@ def expand(hostlist: str) -> list[str]:
 def _expand(hostlist: str) -> tuple[str, ...]:
     if not is_valid(hostlist):
         raise FlexstartError(f"{hostlist!r} is not a Slurm host list, such as 'a4-[0-3,7]'.")
+    if _count(hostlist) > _MOST_NAMES:
+        raise FlexstartError(f"The host list {hostlist[:100]!r} has more than {_MOST_NAMES:,} names.")
     names: list[str] = []
     for item in _ITEM.findall(hostlist):
         # Even pieces are plain text, odd ones were in brackets.
@@ -52,12 +58,23 @@ def compress(names: Iterable[str]) -> str:
     return ",".join(sorted(plain + items))
 
 
-def _numbers(ranges: str) -> list[str]:
-    numbers: list[str] = []
+def _count(hostlist: str) -> int:
+    total = 0
+    for item in _ITEM.findall(hostlist):
+        brackets = re.findall(r"\[(.*?)\]", item)
+        total += math.prod(max(1, sum(len(numbers) for numbers, _width in _spans(each))) for each in brackets)
+    return total
+
+
+def _spans(ranges: str) -> Iterator[tuple[range, int]]:
+    """Each span's numbers, and the width that they are padded to."""
     for span in ranges.split(","):
         first, _dash, last = span.partition("-")
-        numbers.extend(str(number).zfill(len(first)) for number in range(int(first), int(last or first) + 1))
-    return numbers
+        yield range(int(first), int(last or first) + 1), len(first)
+
+
+def _numbers(ranges: str) -> list[str]:
+    return [str(number).zfill(width) for numbers, width in _spans(ranges) for number in numbers]
 
 
 def _ranges(numbers: list[int], width: int) -> str:

@@ -4,19 +4,32 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
+import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._core.durations import MAX_RUN_DURATION, MIN_RUN_DURATION
+from .._core.durations import MAX_RUN_DURATION, MIN_RUN_DURATION, Deadline
 from .._core.errors import FlexstartError
+from .._core.names import content_hash
+from .._host.files import read_text
+from .._host.metadata import read_value
+from . import hostlist
 
 FORMAT = 1
 DEFAULT_CONFIG = "/etc/flexstart/config.json"
 
 # Slurm starts a batch job up to 30 s after its nodes join, and gives it time to exit at its limit.
 START_AND_EXIT = 120
+
+_PRODUCT_NAME = "/sys/class/dmi/id/product_name"
+_MACHINE_ID = "/etc/machine-id"
+_METADATA_SECONDS = 10
+_REWRITE = "Run the slurm_flex role to write it again."
+_REWRITE_PARTITION = "Run the slurm_flex role, with this partition in slurm_flex_partitions, to write it again."
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,10 @@ class Config:
     lock_path: str = "/var/lib/flexstart/lock"
     # The programs that the site had before us, by hook: resume, suspend, resume-fail, epilog.
     site_programs: dict[str, str] = field(default_factory=dict)
+    # Random, and shared by the controllers that share Slurm's saved state. Release 0.1.0 wrote none.
+    installation_id: str | None = None
+    # Each machine that the role was run on, as read_hardware_id gives it. On any other, a step does nothing.
+    hardware_ids: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -84,45 +101,127 @@ def dumps(record: Config | Partition) -> str:
 
 def parse_config(text: str, source: str = "the configuration") -> Config:
     try:
-        return Config(**_fields(text, source))
+        config = Config(**_fields(text, source))
+        _check_types(config, Config)
     except (TypeError, ValueError) as error:
-        raise _damaged(source, error) from error
+        raise _damaged(source, error, _REWRITE) from error
+    return config
 
 
 def parse_partition(text: str, source: str = "the partition record") -> Partition:
     try:
         fields = _fields(text, source)
-        return Partition(**{**fields, "zones": tuple(Zone(**zone) for zone in fields["zones"])})
-    except (KeyError, TypeError, ValueError) as error:
-        raise _damaged(source, error) from error
+        if not isinstance(fields.get("zones"), list):
+            raise ValueError("zones must be a list")
+        partition = Partition(**{**fields, "zones": tuple(Zone(**zone) for zone in fields["zones"])})
+        _check_types(partition, Partition)
+        _check_nodes(partition.nodes)
+    except (TypeError, ValueError) as error:
+        raise _damaged(source, error, _REWRITE_PARTITION) from error
+    return partition
 
 
 def load_config(path: str) -> Config:
     try:
         return parse_config(Path(path).read_text(encoding="utf-8", errors="replace"), path)
     except OSError as error:
-        raise _damaged(path, error) from error
+        raise _damaged(path, error, _REWRITE) from error
 
 
-def load_partitions(folder: str) -> list[Partition]:
-    """Every NAME.json in the folder. An unreadable folder is an error, since "no partitions" releases VMs."""
+def read_partitions(folder: str) -> tuple[list[Partition], list[str]]:
+    """Every NAME.json in the folder that can be read, and what is wrong with each of the others."""
     try:
         paths = sorted(path for path in Path(folder).iterdir() if path.suffix == ".json" and path.name[0] != ".")
-        return [parse_partition(path.read_text(encoding="utf-8", errors="replace"), str(path)) for path in paths]
     except OSError as error:
-        raise _damaged(folder, error) from error
+        return [], [_damaged(folder, error, _REWRITE).msg]
+    partitions, errors = [], []
+    for path in paths:
+        try:
+            partitions.append(_load_partition(path))
+        except FlexstartError as error:
+            errors.append(error.msg)
+    return partitions, errors
+
+
+def read_hardware_id() -> str:
+    """What tells this machine from a copy of its disk. SlurmUser may not read the firmware's UUID."""
+    if (read_text(_PRODUCT_NAME) or "").strip() != "Google Compute Engine":
+        return f"machine-{content_hash((read_text(_MACHINE_ID) or '').strip(), 16)}"
+    # A snapshot has the same machine-id.
+    instance_id = read_value("id", os.environ, Deadline(_METADATA_SECONDS))
+    if not instance_id:
+        raise FlexstartError("The metadata server did not tell this VM's id. Try again.")
+    return f"gce-{instance_id}"
+
+
+def _load_partition(path: Path) -> Partition:
+    try:
+        partition = parse_partition(path.read_text(encoding="utf-8", errors="replace"), str(path))
+    except OSError as error:
+        raise _damaged(str(path), error, _REWRITE_PARTITION) from error
+    if not partition.zones or not hostlist.expand(partition.nodes):
+        raise _damaged(str(path), "it names no nodes or no zones", _REWRITE_PARTITION)
+    return partition
 
 
 def _fields(text: str, source: str) -> dict[str, Any]:
     fields = dict(json.loads(text))
     found = fields.pop("format", None)
-    if found != FORMAT:
+    if isinstance(found, int) and found > FORMAT:
         raise FlexstartError(
             f"{source} has format {found!r}, and this version of flexstart.gcp reads format {FORMAT}. "
             "Run the slurm_flex role from the newest version of the collection that you have used here."
         )
+    if found != FORMAT:
+        raise ValueError(f"format must be {FORMAT}")
     return fields
 
 
-def _damaged(source: str, error: Exception) -> FlexstartError:
-    return FlexstartError(f"Cannot read {source}: {error}. Run the slurm_flex role to write it again.")
+def _check_types(record: object, kind: type) -> None:
+    for each in dataclasses.fields(kind):
+        value = getattr(record, each.name)
+        if not _FITS[str(each.type)](value):
+            raise ValueError(f"{each.name} cannot be {json.dumps(value, default=vars)[:100]}")
+
+
+def _check_nodes(nodes: str) -> None:
+    try:
+        hostlist.expand(nodes)
+    except FlexstartError as error:
+        raise ValueError(error.msg.rstrip(".")) from error
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _is_zone(zone: Zone) -> bool:
+    return all(_is_text(text) and text for text in (zone.zone, zone.template, zone.policy or "none"))
+
+
+# By a field's annotation, which Python 3.9 cannot evaluate.
+_FITS: dict[str, Callable[[Any], bool]] = {
+    "str": _is_text,
+    "str | None": lambda value: value is None or _is_text(value),
+    "int": _is_count,
+    "int | None": lambda value: value is None or _is_count(value),
+    "list[str]": lambda value: isinstance(value, list) and all(map(_is_text, value)),
+    "dict[str, str]": lambda value: isinstance(value, dict) and all(map(_is_text, value.values())),
+    "dict[str, Any]": lambda value: isinstance(value, dict),
+    "tuple[Zone, ...]": lambda zones: all(map(_is_zone, zones)),
+}
+
+
+def _damaged(source: str, problem: object, fix: str) -> FlexstartError:
+    return FlexstartError(f"Cannot read {source}: {problem}. {fix}")
+
+
+def load_partitions(folder: str) -> list[Partition]:
+    partitions, errors = read_partitions(folder)
+    if errors:
+        raise FlexstartError(errors[0])
+    return partitions
