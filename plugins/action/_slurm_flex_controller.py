@@ -30,7 +30,7 @@ class ActionModule(ActionBase):
             for warning in partition.warnings:
                 Display().warning(warning)
         if args["step"] == "validate":
-            return {"changed": False}
+            return {"changed": False, "has_api_fields": any(vm.api_fields for each in partitions for _, vm in each.vms)}
         archive = base64.b64encode(bundle("_slurm.cli")).decode()
         module_args = {**args, "variables": variables, "pip_args": pip_args, "archive": archive}
         try:

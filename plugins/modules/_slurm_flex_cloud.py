@@ -12,22 +12,23 @@ description: Makes the partitions' templates and policies before the controller 
 extends_documentation_fragment: [flexstart.gcp.cloud, flexstart.gcp.attributes, flexstart.gcp.attributes.private]
 options:
   variables: {description: The role's variables without their prefix., type: dict, required: true}
-  step: {description: Which of the two., type: str, choices: [create, prune], required: true}
-  controller: {description: What the role found on the controller., type: dict, required: true}
+  step: {description: Which of them., type: str, choices: [validate, create, prune], required: true}
+  controller: {description: What the role found on the controller., type: dict}
 """
 
 EXAMPLES = "# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
+from ..module_utils._compute.flex_vm.startup import SlurmAccess, parse_auth_secret
 from ..module_utils._gcp.client import connect
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
 from ..module_utils._slurm.controller import cloud
-from ..module_utils._slurm.controller.partitions import parse_munge_secret, parse_partitions
+from ..module_utils._slurm.controller.partitions import check_all_api_fields, parse_partitions
 
 OPTIONS: Options = {
-    "step": {"type": "str", "choices": ["create", "prune"], "required": True},
+    "step": {"type": "str", "choices": ["validate", "create", "prune"], "required": True},
     "variables": {"type": "dict", "required": True},
-    "controller": {"type": "dict", "required": True},
+    "controller": {"type": "dict"},
 }
 
 
@@ -35,8 +36,11 @@ def main() -> None:
     with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
         variables, found = module.params["variables"], module.params["controller"]
         partitions = parse_partitions(variables)
-        munge_secret = parse_munge_secret(variables)
-        cluster = cloud.Cluster(found["cluster_id"], found["conf_server"], munge_secret, found["installed_project"])
+        check_all_api_fields(partitions)
+        if module.params["step"] == "validate":
+            module.exit()
+        secret = parse_auth_secret(variables, "slurm_flex_")
+        cluster = cloud.Cluster(found["cluster_id"], SlurmAccess(**found["access"]), secret, found["installed_project"])
         client = connect(module.params)
         plan = cloud.plan_cloud(client, cluster, partitions)
         if module.params["step"] == "create":

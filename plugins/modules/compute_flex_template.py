@@ -12,8 +12,10 @@ description:
   - Makes a regional instance template whose VMs are flex-start, for use in a resize request.
   - A template cannot be edited, so its name is O(name) plus a hash of its content, and other options make another
     version. Earlier versions stay until O(state=absent). An option that is left out takes its default.
-  - At boot a VM runs O(startup_script), mounts O(mounts), fetches O(munge_secret) and joins O(slurm_conf_server), in
-    that order, and stops at the first failure. The image needs bash and Python 3.9 or later.
+  - At boot a VM runs O(startup_script), mounts O(local_ssd), O(file_systems) and O(mounts), runs O(health_check),
+    fetches O(auth_secret) and joins O(slurm_conf_server), in that order. The image needs bash and Python 3.9 or later.
+  - It stops at the first failure, and writes that step and its last lines to the guest attribute
+    C(flexstart/boot-failure).
   - The C(flexstart.gcp.slurm_flex) role makes its own templates. This module is for other uses.
 extends_documentation_fragment:
   - flexstart.gcp.cloud
@@ -69,6 +71,35 @@ options:
   startup_script:
     description: A script's text, run as root; by bash unless it starts with C(#!). It is metadata, so keep secrets out.
     type: str
+  health_check:
+    description: A script's text, like O(startup_script), run after the mounts. If it fails, slurmd does not start.
+    type: str
+    version_added: 0.2.0
+  local_ssd:
+    description: V(true) stripes the local SSDs and mounts them at /mnt/localssd, and a path mounts them there.
+    type: raw
+    version_added: 0.2.0
+  file_systems:
+    description:
+      - NFS, Lustre or other file systems, each with C(src), C(path), C(fstype) and optionally C(opts).
+      - The image needs their clients.
+    type: list
+    elements: dict
+    version_added: 0.2.0
+  metadata:
+    description: Further instance metadata. Every user of the VM can read it.
+    type: dict
+    version_added: 0.2.0
+  secure_boot:
+    description: Makes Shielded VMs with Secure Boot, for which the image's drivers must be signed.
+    type: bool
+    version_added: 0.2.0
+  api_fields:
+    description:
+      - Any other fields of the template's C(properties), in the API's spelling.
+      - Items of C(disks) and C(networkInterfaces) are merged with the module's own by their position.
+    type: dict
+    version_added: 0.2.0
   mounts:
     description: Buckets to mount, as in O(flexstart.gcp.gcsfuse_mount#module:mounts). The image needs gcsfuse.
     type: list
@@ -82,10 +113,20 @@ options:
   slurm_conf_server:
     description: V(HOST) or V(HOST:PORT) of a configless Slurm controller. Left out, slurmd is not started.
     type: str
-  munge_secret:
+  slurm_auth:
+    description: The cluster's C(AuthType). The key of V(slurm) is /etc/slurm/slurm.key.
+    type: str
+    choices: [munge, slurm]
+    default: munge
+    version_added: 0.2.0
+  auth_secret:
     description:
-      - The name of the Secret Manager secret that holds the munge key, which the VM reads with its service account.
+      - The name of the Secret Manager secret that holds the cluster's key, which the VM reads with its service account.
       - V(NAME) or V(projects/PROJECT/secrets/NAME), optionally with V(/versions/N). Left out, the image's key stays.
+    type: str
+    version_added: 0.2.0
+  munge_secret:
+    description: Another name for O(auth_secret).
     type: str
 """
 
@@ -124,8 +165,10 @@ template:
     other_versions: {description: The names of the other versions that exist., type: list, elements: str}
 """
 
-from ..module_utils._compute.flex_vm.properties import instance_properties, parse_vm
-from ..module_utils._compute.flex_vm.startup import parse_conf_server, parse_secret, secret_url
+from dataclasses import replace
+
+from ..module_utils._compute.flex_vm.properties import advise_on_vm, instance_properties, parse_vm
+from ..module_utils._compute.flex_vm.startup import SlurmAccess, parse_auth_secret, parse_conf_server, secret_url
 from ..module_utils._compute.templates import MAX_PREFIX_LENGTH, ensure_template
 from ..module_utils._core.names import parse_name, parse_region
 from ..module_utils._core.values import without_blanks
@@ -146,10 +189,18 @@ OPTIONS: Options = {
     "network_tags": {"type": "list", "elements": "str"},
     "labels": {"type": "dict"},
     "startup_script": {"type": "str"},
+    "health_check": {"type": "str"},
+    "local_ssd": {"type": "raw"},
+    "file_systems": {"type": "list", "elements": "dict"},
+    "metadata": {"type": "dict"},
+    "secure_boot": {"type": "bool"},
+    "api_fields": {"type": "dict"},
     "mounts": {"type": "list", "elements": "dict"},
     "mount_defaults": {"type": "dict"},
     "max_run_duration": {"type": "raw"},
     "slurm_conf_server": {"type": "str"},
+    "slurm_auth": {"type": "str", "choices": ["munge", "slurm"], "default": "munge"},
+    "auth_secret": {"type": "str", "no_log": False},
     "munge_secret": {"type": "str", "no_log": False},
 }
 
@@ -159,14 +210,17 @@ def main() -> None:
         keys = without_blanks(module.params)
         prefix = parse_name("name", module.params["name"], MAX_PREFIX_LENGTH)
         region = parse_region("region", module.params["region"])
-        server, secret = keys.get("slurm_conf_server"), keys.get("munge_secret")
+        server = keys.get("slurm_conf_server")
         server = server and parse_conf_server("slurm_conf_server", server)
-        secret = secret and parse_secret("munge_secret", secret)
+        secret = parse_auth_secret(keys)
         is_wanted = keys["state"] == "present"
         vm = parse_vm(keys, region, keys.get("mount_defaults"), require_unit=False) if is_wanted else None
         client = connect(module.params)
-        munge_url = secret_url(secret, client.project, client.settings.endpoint("secretmanager"))
-        properties = instance_properties(vm, client.project, server, munge_url) if vm else None
+        slurm = SlurmAccess(server, secret_url(secret, client.project, client.settings.endpoint("secretmanager")))
+        if keys["slurm_auth"] == "slurm":
+            slurm = replace(slurm, key_path="/etc/slurm/slurm.key", uses_munge=False)
+        properties = instance_properties(vm, client.project, slurm) if vm else None
+        module.warn(f"Template {prefix}: {advice}" for advice in (advise_on_vm(vm) if vm else ()))
         outcomes, template = ensure_template(client, prefix, region, properties, module.check_mode)
         module.report(outcomes, template=template)
 

@@ -8,5 +8,7 @@ A4 = {
     "max_topology_distance": "BLOCK",
     "image": "family/slurm-node",
     "subnetwork": "default",
+    "additional_networks": [],
+    "default_time": "3m",
 }
 H4D = {**A4, "name": "h4d", "machine_type": "h4d-standard-192", "max_nodes": 2}

@@ -7,12 +7,16 @@ slurm_flex_partitions:
     max_nodes: 16
     max_topology_distance: BLOCK
     max_time: 2d
+    default_time: 4h
     image: projects/acme-ml/global/images/family/slurm-node
     subnetwork: hpc
     zones:
       - zone: us-central1-b
-        # A second GVNIC subnetwork, then the eight of the zone's RDMA network. Leave them out to run without RDMA.
+        # A second GVNIC subnetwork, then the eight of the zone's RDMA network. Write [] to run without RDMA.
         additional_networks: [hpc-1, rdma-0, rdma-1, rdma-2, rdma-3, rdma-4, rdma-5, rdma-6, rdma-7]
+    local_ssd: true
+    # The users' homes, from the cluster's NFS server:
+    # file_systems: [{src: "10.0.0.2:/home", path: /home, fstype: nfs}]
     mounts: "{{ gcsfuse_mounts }}"
 
 # A profile caches metadata for ever, so each mount has a bucket or prefix of its own.

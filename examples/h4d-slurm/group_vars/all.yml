@@ -7,12 +7,16 @@ slurm_flex_partitions:
     max_nodes: 22
     max_topology_distance: SUBBLOCK
     max_time: 2d
+    default_time: 4h
     image: projects/acme-ml/global/images/family/slurm-node
     subnetwork: hpc
     zones:
       - zone: us-central1-a
-        # The subnetwork of the zone's Falcon RDMA network. Leave it out to run without RDMA.
+        # The subnetwork of the zone's Falcon RDMA network. Write [] to run without RDMA.
         additional_networks: [rdma]
+    local_ssd: true
+    # The users' homes, from the cluster's NFS server:
+    # file_systems: [{src: "10.0.0.2:/home", path: /home, fstype: nfs}]
     mounts: "{{ gcsfuse_mounts }}"
 
 # A profile caches metadata for ever, so each mount has a bucket or prefix of its own.

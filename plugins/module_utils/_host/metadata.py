@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Reading the metadata server, within a time limit."""
+"""Asking and telling the metadata server, within a time limit."""
 
 from __future__ import annotations
 
@@ -35,6 +35,21 @@ def read_attributes(keys: Sequence[str], environ: Mapping[str, str], seconds: fl
 
 def read_value(key: str, environ: Mapping[str, str], deadline: Deadline) -> str | None:
     """Empty if the instance has no such key, and None if the server does not answer."""
+    status, text = _request("GET", key, None, environ, deadline)
+    if status is None:
+        return None
+    return text if status == 200 else ""
+
+
+def write_guest_attribute(key: str, text: str, environ: Mapping[str, str], deadline: Deadline) -> bool:
+    """Whether it was stored. `key` is NAMESPACE/NAME."""
+    status, _text = _request("PUT", f"guest-attributes/{key}", text.encode(), environ, deadline)
+    return status == 200
+
+
+def _request(
+    method: str, key: str, body: bytes | None, environ: Mapping[str, str], deadline: Deadline
+) -> tuple[int | None, str]:
     named_host = environ.get("GCE_METADATA_HOST", "").strip().removeprefix("http://").rstrip("/")
     host = named_host or "metadata.google.internal"
     while not deadline.expired():
@@ -42,15 +57,15 @@ def read_value(key: str, environ: Mapping[str, str], deadline: Deadline) -> str 
             # Unlike urllib, this uses no proxy and follows no redirect.
             connection = http.client.HTTPConnection(host, timeout=deadline.seconds)
             try:
-                connection.request("GET", _PATH + key, headers={"Metadata-Flavor": "Google"})
+                connection.request(method, _PATH + key, body, headers={"Metadata-Flavor": "Google"})
                 reply = connection.getresponse()
                 if reply.status == 200:
-                    return reply.read().decode(errors="replace")
+                    return reply.status, reply.read().decode(errors="replace")
                 if reply.status < 500 and reply.status != 429:
-                    return ""
+                    return reply.status, ""
             finally:
                 connection.close()
         except (OSError, ValueError, http.client.HTTPException):
-            return None
+            break
         deadline.sleep(_RETRY_DELAY)
-    return None
+    return None, ""

@@ -12,6 +12,7 @@ slurm_flex_manage_include: true
 slurm_flex_conf_distributed: false
 slurm_flex_allow_restart: true
 slurm_flex_cluster_id: ""
+slurm_flex_auth_secret: ""
 slurm_flex_munge_secret: ""
 
 slurm_flex_python: python3

@@ -15,10 +15,11 @@ argument_specs:
         description:
           - At most 100 partitions. Leaving one out does not remove it; its C(state=absent) does.
           - Required keys are C(name), C(machine_type), C(image), C(zones) and C(max_nodes).
-          - The others are C(state), C(max_nodes_per_job), C(max_topology_distance), C(max_time), C(max_wait),
-            C(max_run_duration), C(boot_margin), C(node_prefix), C(slurm_options), C(node_options), C(disk_size_gb),
-            C(disk_type), C(subnetwork), C(additional_networks), C(node_service_account), C(network_tags), C(labels),
-            C(startup_script) and C(mounts). Durations need a unit, as in V(12h).
+          - The others are C(state), C(max_nodes_per_job), C(max_topology_distance), C(max_time), C(default_time),
+            C(max_wait), C(max_run_duration), C(boot_margin), C(node_prefix), C(slurm_options), C(node_options),
+            C(disk_size_gb), C(disk_type), C(subnetwork), C(additional_networks), C(node_service_account),
+            C(network_tags), C(labels), C(metadata), C(secure_boot), C(api_fields), C(startup_script), C(local_ssd),
+            C(file_systems), C(mounts) and C(health_check). Durations need a unit, as in V(12h).
         type: list
         elements: dict
       slurm_flex_partition_defaults:
@@ -67,10 +68,14 @@ argument_specs:
           - Marks this cluster's cloud resources, and must be unique in the project.
           - By default, a hash of ClusterName and the primary controller's name. It cannot change while partitions exist.
         type: str
-      slurm_flex_munge_secret:
+      slurm_flex_auth_secret:
         description:
-          - The Secret Manager secret from which a booting node reads the munge key. By default the image holds the key.
+          - The Secret Manager secret from which a booting node reads the cluster's key, whether that is munge's or, with
+            C(AuthType=auth/slurm), slurm.key or slurm.jwks. By default the image holds the key.
           - V(NAME) or V(projects/PROJECT/secrets/NAME), optionally with V(/versions/N).
+        type: str
+      slurm_flex_munge_secret:
+        description: Another name for C(slurm_flex_auth_secret).
         type: str
       slurm_flex_python:
         description: The controller's Python, 3.10 or later, from which the role makes its virtual environment.

@@ -11,6 +11,7 @@ _slurm_flex_variables:
   conf_distributed: "{{ slurm_flex_conf_distributed }}"
   allow_restart: "{{ slurm_flex_allow_restart }}"
   cluster_id: "{{ slurm_flex_cluster_id }}"
+  auth_secret: "{{ slurm_flex_auth_secret }}"
   munge_secret: "{{ slurm_flex_munge_secret }}"
   python: "{{ slurm_flex_python }}"
   credentials_file: "{{ slurm_flex_credentials_file }}"

@@ -28,7 +28,7 @@ def test_an_upgrade_with_a_job_queued(sandbox, tmp_path):
 
     def play(checkout, *words):
         env = {"ANSIBLE_COLLECTIONS_PATH": str(checkout / "collections")}
-        inventories = ["-i", ROOT / "tests/sandbox/inventory", "-i", inventory]
+        inventories = ["-i", released / "tests/sandbox/inventory", "-i", inventory]
         done = sandbox.run("ansible-playbook", *inventories, *words, env=env, cwd=checkout)
         return Run(done.returncode, done.stdout)
 

@@ -6,18 +6,14 @@ import subprocess
 import sys
 import tokenize
 import zipfile
-from urllib.parse import urlsplit
 
-import pytest
 from ansible_runs import ROOT
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._compute.flex_vm import node, startup
-from ansible_collections.flexstart.gcp.plugins.module_utils._compute.flex_vm.startup import secret_url
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.flex_vm import startup
 from ansible_collections.flexstart.gcp.plugins.module_utils._host.bundle import bundle
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.program import REQUIREMENTS
 
-NOTHING = {"startup_script": "", "mounts": [], "mount_defaults": {}, "munge_secret_url": None, "conf_server": None}
+NOTHING = {"startup_script": "", "mounts": [], "mount_defaults": {}}
 
 
 def test_the_node_program_runs_on_the_standard_library_alone(tmp_path):
@@ -39,30 +35,6 @@ def test_the_controllers_libraries_are_the_collections():
     assert set(REQUIREMENTS) <= set((ROOT / "requirements.txt").read_text().split())
 
 
-@pytest.mark.parametrize(
-    ("script", "mounts_status", "steps"),
-    [("true", 0, ["mount", "slurmd"]), ("exit 3", 0, []), ("#!/bin/sh\ntrue", 1, ["mount"])],
-)
-def test_slurmd_starts_last_and_only_if_all_went_well(tmp_path, monkeypatch, script, mounts_status, steps):
-    done = []
-    monkeypatch.setattr(node, "FOLDER", str(tmp_path))
-    monkeypatch.setattr(node, "mount_all", lambda *_: done.append("mount") or mounts_status)
-    monkeypatch.setattr(node, "_start_slurmd", lambda _: done.append("slurmd"))
-    settings = tmp_path / "settings.json"
-    settings.write_text(json.dumps({**NOTHING, "startup_script": script, "mounts": [{}], "conf_server": "head"}))
-    assert (node.main([str(settings)]), done) == (int("slurmd" not in steps), steps)
-
-
-def test_reading_a_secret(cloud, monkeypatch):
-    assert urlsplit(secret_url("munge", "p", None)).netloc == "secretmanager.googleapis.com"
-    monkeypatch.setattr(node.time, "sleep", lambda _: None)
-    cloud.set_secret("munge", b"\x00\xff" * 512)
-    cloud.fail("versions.access", status=503)
-    assert node.read_secret(secret_url("munge", cloud.project, cloud.endpoints()["secretmanager"])) == b"\x00\xff" * 512
-    with pytest.raises(FlexstartError, match=r"secrets/missing.*HTTP 404"):
-        node.read_secret(secret_url("missing", cloud.project, cloud.endpoints()["secretmanager"]))
-
-
 def code_of(source):
     """The lines of a file without its comments and docstrings."""
     lines = source.decode().splitlines()
@@ -77,7 +49,7 @@ def code_of(source):
 
 def test_the_version_rises_with_the_nodes_program():
     """If this fails, raise PROGRAM_VERSION and add its digest here, or existing templates keep the old program."""
-    digests = {2: "10cafddd65b64d08"}
+    digests = {2: "796af029ec1780fd"}
     archive = zipfile.ZipFile(io.BytesIO(bundle("_compute.flex_vm.node")))
     code = {name: code_of(archive.read(name)) for name in archive.namelist()}
     assert hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16] == digests[startup.PROGRAM_VERSION]

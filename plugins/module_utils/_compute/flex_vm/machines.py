@@ -35,6 +35,8 @@ class Machine:
     threads_per_core: int
     memory_gib: int
     gpus: int = 0
+    gpu_type: str = ""
+    has_local_ssd: bool = False
     sockets: int = 2
 
     def node_options(self) -> dict[str, str]:
@@ -53,11 +55,11 @@ class Machine:
 
 
 MACHINES = {
-    "a3-ultragpu-8g": Machine(A3_ULTRA, 56, 2, 2952, gpus=8),
-    "a4-highgpu-8g": Machine(A4, 56, 2, 3968, gpus=8),
+    "a3-ultragpu-8g": Machine(A3_ULTRA, 56, 2, 2952, gpus=8, gpu_type="h200", has_local_ssd=True),
+    "a4-highgpu-8g": Machine(A4, 56, 2, 3968, gpus=8, gpu_type="b200", has_local_ssd=True),
     "h4d-standard-192": Machine(H4D, 96, 1, 720),
     "h4d-highmem-192": Machine(H4D, 96, 1, 1488),
-    "h4d-highmem-192-lssd": Machine(H4D, 96, 1, 1488),
+    "h4d-highmem-192-lssd": Machine(H4D, 96, 1, 1488, has_local_ssd=True),
     "h4d-megamem-192": Machine(H4D, 96, 1, 3024),
-    "h4d-megamem-192-lssd": Machine(H4D, 96, 1, 3024),
+    "h4d-megamem-192-lssd": Machine(H4D, 96, 1, 3024, has_local_ssd=True),
 }

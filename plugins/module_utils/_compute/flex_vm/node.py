@@ -2,107 +2,100 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """What a flex-start VM runs when it boots. Standard library only.
 
-slurmd starts last, so that no job lands on a node whose script or mounts failed.
+slurmd starts last, so that no job lands on a node that is not ready. The first step that fails is reported in a guest
+attribute, from which the controller learns that it can delete the VM, and why.
 """
 
 from __future__ import annotations
 
-import base64
+import contextlib
+import io
 import json
 import os
-import shutil
 import subprocess
 import sys
-import time
-import urllib.error
-import urllib.request
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..._core.durations import Deadline
 from ..._core.errors import FlexstartError
 from ..._gcsfuse.node import mount_all
-from ..._host.metadata import read_value
-from ..._host.systemd import forget_failure, systemctl
+from ..._host.metadata import write_guest_attribute
+from .node_disks import mount_file_systems, mount_local_ssd
+from .node_slurm import install_key, start_slurmd
 
 FOLDER = "/var/lib/flexstart-node"
-_MUNGE_KEY = Path("/etc/munge/munge.key")
-_FETCH_TRIES = 8
-_FETCH_SECONDS = 30
+FAILURE_ATTRIBUTE = "flexstart/boot-failure"
+_LINES_KEPT = 10
+_CHARACTERS_KEPT = 2000
+_REPORT_SECONDS = 30
 
 
 def main(argv: Sequence[str]) -> int:
     settings = json.loads(Path(argv[0]).read_text(encoding="utf-8"))
-    try:
-        if settings["startup_script"]:
-            _run_script(settings["startup_script"])
-        if settings["mounts"] and mount_all(settings["mounts"], settings["mount_defaults"]):
-            raise FlexstartError("A bucket did not mount.")
-        if settings["munge_secret_url"]:
-            _install_munge_key(read_secret(settings["munge_secret_url"]))
-        if settings["conf_server"]:
-            _start_slurmd(settings["conf_server"])
-    except (FlexstartError, OSError, subprocess.CalledProcessError) as error:
-        sys.stderr.write(f"flexstart: this node did not finish starting: {error}\n")
-        return 1
+    for step, take in _list_steps(settings).items():
+        try:
+            take()
+        except Exception as error:  # Even a fault of ours must be reported, or the VM is billed for nothing.
+            _report_failure(step, str(error))
+            return 1
     return 0
 
 
-def _run_script(text: str) -> None:
-    path = Path(FOLDER, "startup_script")
+def _list_steps(settings: Mapping[str, Any]) -> dict[str, Callable[[], None]]:
+    """The script comes first, so that it can install what the others need. No script sees the cluster's key."""
+    steps: dict[str, Callable[[Any], None]] = {
+        "startup_script": partial(_run_script, "startup_script"),
+        "local_ssd": mount_local_ssd,
+        "file_systems": mount_file_systems,
+        "mounts": partial(_mount_buckets, settings["mount_defaults"]),
+        "health_check": partial(_run_script, "health_check"),
+        "auth_secret": install_key,
+        "slurmd": start_slurmd,
+    }
+    return {step: partial(take, settings[step]) for step, take in steps.items() if settings.get(step)}
+
+
+def _run_script(name: str, text: str) -> None:
+    path, log = Path(FOLDER, name), Path(FOLDER, f"{name}.log")
     path.write_text(text if text.startswith("#!") else f"#!/bin/bash\n{text}", encoding="utf-8")
     path.chmod(0o700)
-    subprocess.run([str(path)], check=True, stdin=subprocess.DEVNULL)
+    reader, writer = os.pipe()
+    # tee outlives us if the script leaves a daemon behind, which can then go on writing.
+    tee = subprocess.Popen(["tee", "--output-error=warn", str(log)], stdin=reader)
+    os.close(reader)
+    try:
+        status = subprocess.call([str(path)], stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
+    finally:
+        os.close(writer)
+    if status:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            tee.wait(2)
+        raise FlexstartError(_read_end(log).strip() or f"It printed nothing, and ended with status {status}.")
 
 
-def read_secret(url: str) -> bytes:
-    """A Secret Manager version's content, read as the VM's service account."""
-    problem = ""
-    for attempt in range(_FETCH_TRIES):
-        try:
-            request = urllib.request.Request(url, headers={"Authorization": f"Bearer {_read_token()}"})
-            with urllib.request.build_opener().open(request, timeout=_FETCH_SECONDS) as reply:
-                return base64.b64decode(json.load(reply)["payload"]["data"])
-        except urllib.error.HTTPError as error:
-            problem = f"HTTP {error.code}: {' '.join(error.read().decode(errors='replace').split())}"
-            if error.code < 500 and error.code != 429:
-                break
-        except OSError as error:
-            problem = str(error)
-        time.sleep(0.25 * 2**attempt)
-    raise FlexstartError(f"Could not read {url}: {problem}")
+def _read_end(path: Path) -> str:
+    with path.open("rb") as stream:
+        stream.seek(max(0, path.stat().st_size - _CHARACTERS_KEPT))
+        return stream.read().decode(errors="replace")
 
 
-def _read_token() -> str:
-    answer = read_value("service-accounts/default/token", os.environ, Deadline(_FETCH_SECONDS))
-    if not answer:
-        raise ConnectionError("the metadata server gave no token for the VM's service account")
-    return str(json.loads(answer)["access_token"])
+def _mount_buckets(defaults: Mapping[str, Any], mounts: Sequence[Mapping[str, Any]]) -> None:
+    with contextlib.redirect_stderr(io.StringIO()) as log:
+        has_failed = mount_all(mounts, defaults)
+    sys.stderr.write(log.getvalue())
+    if has_failed:
+        # The first error is the likeliest cause, and the lines of mounts that work would crowd it out.
+        errors = [entry for entry in log.getvalue().split("gcsfuse: ") if entry.startswith("error: ")]
+        raise FlexstartError(errors[0].removeprefix("error: ") if errors else log.getvalue())
 
 
-def _install_munge_key(key: bytes) -> None:
-    _MUNGE_KEY.touch(mode=0o600)
-    _MUNGE_KEY.chmod(0o600)
-    _MUNGE_KEY.write_bytes(key)
-    shutil.chown(_MUNGE_KEY, "munge", "munge")
-    # An image without a key leaves the unit failed, perhaps past its start limit.
-    forget_failure("munge")
-    systemctl("restart", "munge")
-
-
-def _start_slurmd(conf_server: str) -> None:
-    # Slurm waits for a boot later than its request. A container can be quicker than that, so -b has to claim one.
-    # A VM never is, and there -b would make every restart of slurmd look like a reboot under the job.
-    rebooted = " -b" if os.path.exists("/run/systemd/container") else ""
-    folder = Path("/run/systemd/system/slurmd.service.d")
-    folder.mkdir(parents=True, exist_ok=True)
-    environment = folder / "flexstart.env"
-    environment.write_text(f'SLURMD_OPTIONS="--conf-server {conf_server}{rebooted}"\n', encoding="utf-8")
-    # Some packages start slurmd only where slurm.conf exists. Retries outlast a restart of the controller.
-    (folder / "flexstart.conf").write_text(
-        f"[Unit]\nConditionPathExists=\n[Service]\nEnvironmentFile={environment}\nRestart=on-failure\nRestartSec=5\n",
-        encoding="utf-8",
-    )
-    systemctl("daemon-reload")
-    systemctl("start", "munge")
-    systemctl("restart", "slurmd")
+def _report_failure(step: str, output: str) -> None:
+    lines = [line.rstrip() for line in output.splitlines() if line.strip()]
+    last_lines = "\n".join(lines[-_LINES_KEPT:])[-_CHARACTERS_KEPT:]
+    sys.stderr.write(f"flexstart: this node did not finish starting: {step} failed: {last_lines}\n")
+    report = json.dumps({"format": 1, "step": step, "lines": last_lines})
+    if not write_guest_attribute(FAILURE_ATTRIBUTE, report, os.environ, Deadline(_REPORT_SECONDS)):
+        sys.stderr.write("flexstart: the controller could not be told. Are guest attributes turned off?\n")

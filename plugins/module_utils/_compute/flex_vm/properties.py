@@ -4,8 +4,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
 from typing import Any
 
 from ..._core import values
@@ -13,9 +14,12 @@ from ..._core.durations import MAX_RUN_DURATION, parse_run_duration
 from ..._core.errors import InputError, located
 from ..._core.labels import parse_cloud_labels
 from ..._core.names import parse_link, parse_name, parse_names, parse_service_account
+from ..._gcp.api_fields import merge_fields, parse_api_fields, refuse_owned_fields
 from ..._gcsfuse.node import validate as validate_mounts
+from ..._gcsfuse.wanted import parse_mounts
+from . import storage
 from .machines import BOOT_DISK_TYPE, MACHINES, Family
-from .startup import startup_script
+from .startup import METADATA_VALUE_LIMIT, SlurmAccess, startup_script
 
 MACHINE_KEYS = (
     "machine_type",
@@ -30,8 +34,34 @@ MACHINE_KEYS = (
     "startup_script",
     "mounts",
     "max_run_duration",
+    "file_systems",
+    "local_ssd",
+    "health_check",
+    "metadata",
+    "secure_boot",
+    "api_fields",
 )
 NIC_TYPES = ("GVNIC", "MRDMA", "IRDMA", "VIRTIO_NET", "IDPF")
+
+# Compute Engine takes 512 KB in all, and the start-up script may fill its half.
+_OWN_METADATA_LIMIT = 512_000 - METADATA_VALUE_LIMIT - 1000
+# The instance properties that api_fields may not set, and what sets them.
+_OWNERS = {
+    "machineType": "machine_type",
+    "labels": "labels",
+    "metadata": "metadata",
+    "tags": "network_tags",
+    "serviceAccounts": "node_service_account",
+    "resourcePolicies": "max_topology_distance",
+    "shieldedInstanceConfig.enableSecureBoot": "secure_boot",
+    "scheduling.maxRunDuration": "max_run_duration",
+    "scheduling.terminationTime": "max_run_duration",
+    "scheduling.provisioningModel": "flex-start",
+    "scheduling.preemptible": "flex-start",
+    "scheduling.instanceTerminationAction": "flex-start",
+    "scheduling.onHostMaintenance": "flex-start",
+    "reservationAffinity": "flex-start",
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +86,12 @@ class Vm:
     startup_script: str
     mounts: Sequence[Any]
     mount_defaults: Mapping[str, Any]
+    local_ssd: str | None
+    file_systems: Sequence[storage.FileSystem]
+    health_check: str
+    metadata: Mapping[str, str]
+    secure_boot: bool
+    api_fields: Mapping[str, Any]  # As given: checking them needs Google's library.
 
     @property
     def rdma_subnetworks(self) -> list[str | None]:
@@ -85,21 +121,44 @@ def parse_vm(keys: Mapping[str, Any], region: str, mount_defaults: object, *, re
         network_tags=tuple(parse_names("network_tags", keys.get("network_tags"))),
         labels=parse_cloud_labels("labels", keys.get("labels")),
         max_run_duration=None if duration is None else parse_run_duration("max_run_duration", duration, require_unit),
-        startup_script=_parse_script(keys.get("startup_script", "")),
+        startup_script=_parse_script("startup_script", keys.get("startup_script", "")),
         mounts=values.as_list(keys.get("mounts")),
         mount_defaults=values.parse_mapping("mount_defaults", mount_defaults) if keys.get("mounts") else {},
+        local_ssd=storage.parse_local_ssd(keys.get("local_ssd", False), machine_type),
+        file_systems=storage.parse_file_systems(keys.get("file_systems")),
+        health_check=_parse_script("health_check", keys.get("health_check", "")),
+        metadata=_parse_metadata(keys.get("metadata")),
+        secure_boot=values.parse_boolean("secure_boot", keys.get("secure_boot", False)),
+        api_fields=values.parse_mapping("api_fields", keys.get("api_fields")),
     )
     subnetworks = [nic.subnetwork for nic in vm.nics]
     if repeated := sorted({name for name in subnetworks if name and subnetworks.count(name) > 1}):
         raise InputError(f"additional_networks: {repeated[0]} is used twice. Each card needs a subnetwork of its own.")
     validate_mounts(vm.mounts, vm.mount_defaults)
-    _startup_script(vm, None, None)  # refuses one that is too long
+    storage.refuse_hidden_mounts(vm.local_ssd, vm.file_systems, parse_mounts(vm.mounts, vm.mount_defaults))
+    _startup_script(vm, SlurmAccess())  # refuses one that is too long
     return vm
+
+
+def advise_on_vm(vm: Vm) -> Iterator[str]:
+    other_disks = [*filter(None, [vm.local_ssd]), *(file_system.path for file_system in vm.file_systems)]
+    return storage.advise_on_buckets(parse_mounts(vm.mounts, vm.mount_defaults), other_disks, bool(vm.startup_script))
+
+
+def check_api_fields(vm: Vm) -> dict[str, Any]:
+    fields = parse_api_fields("api_fields", vm.api_fields, "compute", "v1", "InstanceProperties")
+    refuse_owned_fields("api_fields", fields, _OWNERS)
+    return fields
 
 
 def parse_machine_type(value: object) -> str:
     """Any type outside the families that we know may be right. Within them, the table is complete."""
     name = str(value).strip().lower()
+    if name.startswith("a4x-"):
+        raise InputError(
+            f"machine_type: {name} is not supported: its VMs need an accelerator topology, which a job's group does "
+            "not get. Use a4-highgpu-8g or a3-ultragpu-8g."
+        )
     if name.startswith(("a4-", "a3-ultra", "h4d-")) or "-" not in name:
         return values.parse_choice("machine_type", value, MACHINES)
     return parse_name("machine_type", name)
@@ -142,25 +201,43 @@ def _parse_additional_nics(items: Sequence[Any], region: str, family: Family | N
     return nics
 
 
-def _parse_script(value: object) -> str:
+def _parse_script(option: str, value: object) -> str:
     if not isinstance(value, str):
-        raise InputError("startup_script must be the script's text, such as \"{{ lookup('file', 'boot.sh') }}\".")
+        raise InputError(option + " must be the script's text, such as \"{{ lookup('file', 'boot.sh') }}\".")
     return value.lstrip("\ufeff").replace("\r\n", "\n").lstrip()
 
 
-def _startup_script(vm: Vm, conf_server: str | None, munge_secret_url: str | None) -> str:
+def _parse_metadata(value: object) -> dict[str, str]:
+    """No message shows a value, as it may be confidential."""
+    metadata = {}
+    for key, item in values.parse_mapping("metadata", value).items():
+        name = values.parse_matching("metadata", key, r"[-A-Za-z0-9_]{1,128}", "a key of letters, digits, - and _")
+        if name == "startup-script":
+            raise InputError("metadata: startup-script joins the node to Slurm. Put your script in startup_script.")
+        if isinstance(item, (Mapping, list, tuple, float)):
+            raise InputError(f"metadata: the value of {name} must be text. Put it in quotes.")
+        if item is not None:
+            metadata[name] = str(item).upper() if isinstance(item, bool) else str(item)
+    if (size := sum(len(f"{name}{text}".encode()) for name, text in metadata.items())) > _OWN_METADATA_LIMIT:
+        raise InputError(f"metadata: {size} bytes are more than the {_OWN_METADATA_LIMIT} that fit. Use a bucket.")
+    return metadata
+
+
+def _startup_script(vm: Vm, slurm: SlurmAccess) -> str:
     return startup_script(
         {
             "startup_script": vm.startup_script,
             "mounts": vm.mounts,
             "mount_defaults": vm.mount_defaults,
-            "munge_secret_url": munge_secret_url,
-            "conf_server": conf_server,
+            "local_ssd": vm.local_ssd,
+            "file_systems": [asdict(file_system) for file_system in vm.file_systems],
+            "health_check": vm.health_check,
+            **slurm.node_settings(),
         }
     )
 
 
-def instance_properties(vm: Vm, project: str, conf_server: str | None, munge_secret_url: str | None) -> dict[str, Any]:
+def instance_properties(vm: Vm, project: str, slurm: SlurmAccess) -> dict[str, Any]:
     """An instance template's `properties`. The machine type brings its own GPUs and local SSDs."""
 
     def path(name: str | None, collection: str) -> str | None:
@@ -178,6 +255,9 @@ def instance_properties(vm: Vm, project: str, conf_server: str | None, munge_sec
         }
         for nic in vm.nics
     ]
+    # A node reports a failed boot in a guest attribute.
+    metadata = {"startup-script": _startup_script(vm, slurm), "enable-guest-attributes": "TRUE", **vm.metadata}
+    shielding = dict.fromkeys(("enableSecureBoot", "enableVtpm", "enableIntegrityMonitoring"), True)
     properties = {
         "machineType": vm.machine_type,
         "scheduling": {
@@ -192,11 +272,24 @@ def instance_properties(vm: Vm, project: str, conf_server: str | None, munge_sec
         "serviceAccounts": [
             {"email": vm.service_account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}
         ],
-        "metadata": {"items": [{"key": "startup-script", "value": _startup_script(vm, conf_server, munge_secret_url)}]},
+        "metadata": {"items": [{"key": key, "value": text} for key, text in metadata.items()]},
+        "shieldedInstanceConfig": shielding if vm.secure_boot else None,
         "labels": dict(vm.labels),
         "tags": _filled({"items": list(vm.network_tags)}),
     }
-    return _filled(properties)
+    return _with_api_fields(_filled(properties), check_api_fields(vm))
+
+
+def _with_api_fields(properties: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Disks and cards are merged by their position, so that a field can be added to the boot disk or to one card."""
+    merged = merge_fields(properties, fields)
+    for name in ("disks", "networkInterfaces"):
+        pairs = zip_longest(properties[name], fields.get(name) or ())
+        merged[name] = [merge_fields(ours or {}, theirs or {}) for ours, theirs in pairs]
+    for disk in merged["disks"]:
+        if "source" not in disk:  # It is made with each VM, and would be left behind by each job.
+            disk.setdefault("autoDelete", True)
+    return merged
 
 
 def _filled(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,25 +7,27 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from ..._core.errors import InputError
-from ..._core.values import parse_matching
+from ..._core.values import is_blank, parse_matching
 from ..._host.bundle import bundle
-from .node import FOLDER
+from .node import FAILURE_ATTRIBUTE, FOLDER
+from .node_slurm import MUNGE_KEY
 
 # Stands for the node's program in a template's name. Raise it when the program changes; a test insists.
 PROGRAM_VERSION = 2
 
-_METADATA_VALUE_LIMIT = 256 * 1024
+METADATA_VALUE_LIMIT = 256 * 1024
 _HOST = r"[A-Za-z0-9][-A-Za-z0-9_.]*(:[0-9]+)?"
 _SECRET = r"(projects/[-a-z0-9.:]+/secrets/)?[-A-Za-z0-9_]+(/versions/[-A-Za-z0-9_]+)?"
 
 # The settings are one line of JSON, so nothing in them can end their here-document.
 _SCRIPT = """\
 #!/bin/bash
-# Made by flexstart.gcp (format 1). Runs the start-up script, mounts the buckets, then starts slurmd.
+# Made by flexstart.gcp (format 1). Runs the start-up script, mounts, checks the node, then starts slurmd.
 set -eu
 install -d -m 700 {folder}
 cat > {folder}/settings.json <<'END-OF-SETTINGS'
@@ -33,15 +35,42 @@ cat > {folder}/settings.json <<'END-OF-SETTINGS'
 END-OF-SETTINGS
 base64 -d > {folder}/node.zip <<'END-OF-PROGRAM'
 {program}END-OF-PROGRAM
-exec python3 {folder}/node.zip {folder}/settings.json
+for python in python3 python3.{{14..9}}; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
+        exec "$python" {folder}/node.zip {folder}/settings.json
+    fi
+done
+problem='The image has no Python 3.9 or later. On Rocky Linux 8, run dnf install python3.11 in it.'
+echo "flexstart: this node did not finish starting: $problem" >&2
+curl --silent --show-error --max-time 30 --noproxy '*' --request PUT --header 'Metadata-Flavor: Google' \\
+    --data '{{"format": 1, "step": "python", "lines": "'"$problem"'"}}' \\
+    "${{GCE_METADATA_HOST:-metadata.google.internal}}/computeMetadata/v1/instance/guest-attributes/{attribute}"
+exit 1
 """
+
+
+@dataclass(frozen=True)
+class SlurmAccess:
+    """How a VM joins a cluster. Without `conf_server` it does not. Without `secret_url` the image has the key."""
+
+    conf_server: str | None = None
+    secret_url: str | None = None
+    key_path: str = MUNGE_KEY
+    uses_munge: bool = True
+
+    def node_settings(self) -> dict[str, Any]:
+        slurmd = {"conf_server": self.conf_server, "uses_munge": self.uses_munge, "key_path": self.key_path}
+        return {
+            "auth_secret": self.secret_url and {"url": self.secret_url, "path": self.key_path},
+            "slurmd": self.conf_server and slurmd,
+        }
 
 
 def parse_conf_server(option: str, value: object) -> str:
     return parse_matching(option, value, f"{_HOST}(,{_HOST})*", "HOST or HOST:PORT, or several with commas between")
 
 
-def parse_secret(option: str, value: object) -> str:
+def _parse_secret(option: str, value: object) -> str:
     """The message leaves the value out, in case it is the key itself."""
     try:
         return parse_matching(option, value, _SECRET, "")
@@ -50,6 +79,15 @@ def parse_secret(option: str, value: object) -> str:
             f"{option} takes the name of a Secret Manager secret, not its content: "
             "NAME or projects/PROJECT/secrets/NAME, optionally followed by /versions/N."
         ) from None
+
+
+def parse_auth_secret(given: Mapping[str, Any], prefix: str = "") -> str | None:
+    """`auth_secret`, or its older name `munge_secret`. `prefix` completes both names in messages."""
+    names = [name for name in ("auth_secret", "munge_secret") if not is_blank(given.get(name))]
+    secrets = {_parse_secret(prefix + name, given[name]) for name in names}
+    if len(secrets) > 1:
+        raise InputError(f"{prefix}auth_secret and {prefix}munge_secret name different secrets. Keep only the first.")
+    return next(iter(secrets), None)
 
 
 def secret_url(secret: str | None, project: str, endpoint: str | None) -> str | None:
@@ -67,10 +105,11 @@ def _program() -> str:
 
 def startup_script(settings: Mapping[str, Any]) -> str:
     """`settings` are those that node.main reads."""
-    script = _SCRIPT.format(folder=FOLDER, settings=json.dumps(settings, sort_keys=True), program=_program())
-    if (excess := len(script) - _METADATA_VALUE_LIMIT) > 0:
+    text = json.dumps(settings, sort_keys=True)
+    script = _SCRIPT.format(folder=FOLDER, attribute=FAILURE_ATTRIBUTE, settings=text, program=_program())
+    if (excess := len(script) - METADATA_VALUE_LIMIT) > 0:
         raise InputError(
-            f"startup_script and mounts are {excess} bytes too long for instance metadata. "
+            f"startup_script, health_check and mounts are {excess} bytes too long for instance metadata. "
             "Put the long part in the image or a bucket, and call it from startup_script."
         )
     return script

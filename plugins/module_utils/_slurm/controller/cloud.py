@@ -5,11 +5,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..._compute.flex_vm.properties import instance_properties
-from ..._compute.flex_vm.startup import secret_url
+from ..._compute.flex_vm.startup import SlurmAccess, secret_url
 from ..._compute.groups import list_groups
 from ..._compute.policies import HIGH_THROUGHPUT, WORKLOAD_POLICY, new_policy, select_policies
 from ..._compute.templates import TEMPLATE, mark, new_template
@@ -28,8 +28,8 @@ _GROUP = Resource("group", "group", Collection("compute", "instanceGroupManagers
 @dataclass(frozen=True)
 class Cluster:
     id: str
-    conf_server: str | None = None
-    munge_secret: str | None = None
+    access: SlurmAccess = field(default_factory=SlurmAccess)
+    auth_secret: str | None = None
     installed_project: str | None = None
 
     @property
@@ -74,9 +74,9 @@ def _wanted_by_zone(
 ) -> Iterator[tuple[str, Item, Item | None]]:
     prefix = cluster.prefix + partition.name
     owner = cluster.mark(partition.name)
-    munge_url = secret_url(cluster.munge_secret, client.project, client.settings.endpoint("secretmanager"))
+    key_url = secret_url(cluster.auth_secret, client.project, client.settings.endpoint("secretmanager"))
     for zone, vm in partition.vms:
-        properties = instance_properties(vm, client.project, cluster.conf_server, munge_url)
+        properties = instance_properties(vm, client.project, replace(cluster.access, secret_url=key_url))
         policy = None
         if partition.needs_policy:
             name = f"{prefix}-{content_hash([HIGH_THROUGHPUT, partition.distance])}"

@@ -15,7 +15,7 @@ from ..._host.files import text_file
 from ..._host.systemd import read_journal
 from . import program
 from .conf import GRES_INCLUDE, SLURM_INCLUDE
-from .planner import ControllerPlan, conf_server, find_interrupted_jobs, installed_placement, plan_controller
+from .planner import ControllerPlan, describe_access, find_interrupted_jobs, installed_placement, plan_controller
 from .site import lower_keys, with_include
 from .state import FoundController, WantedController, read_controller
 from .steps import STEPS, list_steps
@@ -111,7 +111,7 @@ def _brief_cloud_task(plan: ControllerPlan) -> dict[str, Any]:
         "cluster_id": plan.config.cluster_id,
         "placement": placement,
         "installed_project": placement["project"] if found.records else None,
-        "conf_server": conf_server(found.site()) if wanted.present else None,
+        "access": describe_access(found) if wanted.present else {},
     }
 
 

@@ -5,17 +5,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._compute.flex_vm.machines import GROUP_LIMIT, MACHINES, NO_WORKLOAD_POLICY
-from ..._compute.flex_vm.properties import MACHINE_KEYS, Vm, parse_vm
-from ..._compute.flex_vm.startup import parse_secret
+from ..._compute.flex_vm.properties import MACHINE_KEYS, Vm, advise_on_vm, check_api_fields, parse_vm
 from ..._compute.policies import parse_distance
 from ..._core import values
 from ..._core.durations import MAX_RUN_DURATION, format_duration, parse_duration
-from ..._core.errors import InputError
+from ..._core.errors import InputError, located
 from ..._core.names import parse_name, parse_zone, region_of
 from ..records import Partition
 from .site import lower_keys
@@ -29,6 +28,7 @@ KEYS = (
     "max_nodes_per_job",
     "max_topology_distance",
     "max_time",
+    "default_time",
     "max_wait",
     "boot_margin",
     "slurm_options",
@@ -81,9 +81,12 @@ def parse_partitions(options: Mapping[str, Any]) -> list[WantedPartition]:
     return wanted
 
 
-def parse_munge_secret(options: Mapping[str, Any]) -> str | None:
-    secret = str(options.get("munge_secret") or "").strip()
-    return parse_secret("slurm_flex_munge_secret", secret) if secret else None
+def check_all_api_fields(partitions: Sequence[WantedPartition]) -> None:
+    """Apart from the rest, as only the Python of cloud tasks has Google's library."""
+    for partition in partitions:
+        with located(f"Partition {partition.name}"):
+            for _zone, vm in partition.vms[:1]:
+                check_api_fields(vm)
 
 
 def _with_defaults(keys: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,17 +131,20 @@ def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedP
         "SuspendTimeout": "120",
     }
     slurm_options = _parse_slurm_options("slurm_options", keys["slurm_options"])
+    if "default_time" in keys:
+        options["DefaultTime"] = str(_default_minutes(keys, int(options["MaxTime"]), slurm_options))
     # INFINITE or -1 would leave power saving off, so that no node ever starts.
     suspend_time = lower_keys(slurm_options).get("suspendtime", 0)
     values.parse_integer("slurm_options: SuspendTime (in seconds)", suspend_time, 0, MAX_RUN_DURATION)
-    settings = {
+    settings: dict[str, Any] = {
         "machine_type": vm.machine_type,
         "max_nodes": max_nodes,
         "node_prefix": parse_name("node_prefix", keys["node_prefix"], 50) if "node_prefix" in keys else None,
         "node_options": node_options,
         "slurm_options": overridden(options, slurm_options),
     }
-    warnings = _check_resume_timeout(slurm_options, record, len(vms))
+    advice = [*_check_resume_timeout(slurm_options, record, len(vms)), *_advise(keys, settings["slurm_options"], vms)]
+    warnings = tuple(f"Partition {name}: {each}" for each in advice)
     needs_policy = vm.machine_type in MACHINES or distance is not None
     return WantedPartition(name, replace(record, settings=settings), vms, needs_policy, distance, warnings)
 
@@ -253,6 +259,36 @@ def _max_minutes(keys: Mapping[str, Any], record: Partition) -> int:
     return minutes
 
 
+def _default_minutes(keys: Mapping[str, Any], max_minutes: int, slurm_options: Mapping[str, str]) -> int:
+    if "defaulttime" in lower_keys(slurm_options):
+        raise InputError("default_time and DefaultTime in slurm_options say the same. Keep only default_time.")
+    minutes = -(-(_parse_time(keys, "default_time") or 0) // 60)
+    if minutes > max_minutes:
+        raise InputError(
+            f"default_time: {keys['default_time']} is more than the {format_duration(max_minutes * 60)} that a job "
+            "may run here, so no job without a time limit would start. Lower it."
+        )
+    return minutes
+
+
+def _advise(keys: Mapping[str, Any], options: Mapping[str, str], vms: Sequence[tuple[str, Vm]]) -> Iterator[str]:
+    vm = vms[0][1]
+    if "defaulttime" not in lower_keys(options):
+        yield (
+            f"a job without a time limit gets {format_duration(int(options['MaxTime']) * 60)}, and asks Google for "
+            "VMs for that long, which are the hardest to get. Set default_time."
+        )
+    zones = [zone for zone in keys["zones"] if isinstance(zone, Mapping)]
+    has_chosen = any(each.get("additional_networks") == [] for each in (keys, *zones))
+    lacks_rdma = vm.machine_type in MACHINES and not all(each.rdma_subnetworks for _zone, each in vms)
+    if lacks_rdma and int(options["MaxNodes"]) > 1 and not has_chosen:
+        yield (
+            f"a job may have {options['MaxNodes']} nodes, but they have no RDMA cards and will talk slowly. "
+            "List the RDMA subnetworks in additional_networks, or set it to [] to do without."
+        )
+    yield from advise_on_vm(vm)
+
+
 def _check_resume_timeout(options: Mapping[str, str], record: Partition, zones: int) -> tuple[str, ...]:
     """Slurm gives up on a job's nodes at ResumeTimeout, whatever the request's place in the queue."""
     given = lower_keys(options).get("resumetimeout", LONGEST_RESUME_TIMEOUT)
@@ -265,7 +301,7 @@ def _check_resume_timeout(options: Mapping[str, str], record: Partition, zones: 
     waits = (record.max_wait or 0) * zones
     if timeout < LONGEST_RESUME_TIMEOUT or waits + record.boot_margin > timeout:
         return (
-            f"Partition {record.name}: Slurm requeues a job that has waited {format_duration(timeout)} for its nodes "
+            f"Slurm requeues a job that has waited {format_duration(timeout)} for its nodes "
             "(ResumeTimeout), whatever max_wait says, and the job then loses its place in Google's queue.",
         )
     return ()

@@ -93,8 +93,18 @@ def installed_placement(found: FoundController) -> dict[str, Any]:
     }
 
 
+def describe_access(found: FoundController) -> dict[str, Any]:
+    """The fields of a `SlurmAccess`: where a new node fetches its configuration, and how it proves who it is."""
+    site = found.site()
+    access: dict[str, Any] = {"conf_server": conf_server(site)}
+    if site.settings.get("authtype", "").lower().endswith("slurm"):
+        key_set = found.beside("slurm.jwks")
+        access["key_path"] = key_set if os.path.exists(key_set) else found.beside("slurm.key")
+        access["uses_munge"] = not site.settings.get("credtype", "").lower().endswith("slurm")
+    return access
+
+
 def conf_server(site: Site) -> str:
-    """Where a new node fetches its configuration."""
     port = site.settings.get("slurmctldport", "6817").partition("-")[0]
     for controller in site.controllers:
         if controller.address == "localhost" or controller.address.startswith("127."):

@@ -9,18 +9,19 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from ..._compute.flex_vm.startup import parse_auth_secret
 from ..._core.disrupt import parse_disrupt
 from ..._core.durations import parse_bounded_duration
 from ..._core.errors import InputError
 from ..._core.names import is_key_text
 from ..._core.values import Parser, is_blank, parse_arguments, parse_boolean, parse_choice, parse_matching
 from ..records import dumps
-from .partitions import WantedPartition, parse_munge_secret
+from .partitions import WantedPartition
 
 
 def controller_variables(variables: Mapping[str, Any], partitions: Sequence[WantedPartition]) -> dict[str, Any]:
     """The fields of `state.WantedController`, as JSON. Null and blank values are left to its defaults."""
-    parse_munge_secret(variables)
+    parse_auth_secret(variables, "slurm_flex_")
     checked: dict[str, Any] = {
         "present": [dumps(partition.record) for partition in partitions if partition.record],
         "absent": [partition.name for partition in partitions if not partition.record],

@@ -21,6 +21,9 @@ slurm_flex_partitions:
     max_topology_distance: BLOCK
     image: projects/sandbox-project/global/images/family/slurm-node
     subnetwork: default
+    additional_networks: []
+    default_time: 1h
+    local_ssd: true
     mounts: "{{ sandbox_mounts }}"
 
 gcsfuse_install: false

@@ -61,7 +61,47 @@ def test_a_template_holds_what_was_asked(cloud, run_module):
     text = properties["metadata"]["items"][0]["value"]
     settings = json.loads(re.search(r"<<'END-OF-SETTINGS'\n(.*?)\nEND-OF-SETTINGS\n", text, re.DOTALL)[1])
     assert settings["startup_script"] == script
-    assert settings["munge_secret_url"].endswith("/v1/projects/sandbox-project/secrets/munge/versions/latest:access")
+    assert settings["auth_secret"]["url"].endswith("/v1/projects/sandbox-project/secrets/munge/versions/latest:access")
+
+
+def test_metadata_secure_boot_and_api_fields_reach_the_template(cloud, run_module):
+    options = {
+        "metadata": {"enable-oslogin": True, "note": " two\nlines "},
+        "secure_boot": True,
+        "api_fields": {
+            "canIpForward": "yes",
+            "scheduling": {"hostErrorTimeoutSeconds": "120"},
+            "disks": [{"initializeParams": {"provisionedIops": 9000}}, {"initializeParams": {"diskSizeGb": 500}}],
+            "networkInterfaces": [{"accessConfigs": [{"type": "one_to_one_nat"}]}],
+        },
+    }
+    assert [run_module("compute_flex_template", {**TEMPLATE, **options})["changed"] for _ in range(2)] == [True, False]
+    properties = cloud.writes[0].body["properties"]
+    metadata = {item["key"]: item["value"] for item in properties["metadata"]["items"][1:]}
+    assert metadata == {"enable-guest-attributes": "TRUE", "enable-oslogin": "TRUE", "note": " two\nlines "}
+    assert properties["shieldedInstanceConfig"]["enableSecureBoot"] is properties["canIpForward"] is True
+    scheduling = properties["scheduling"]
+    assert (scheduling["provisioningModel"], scheduling["hostErrorTimeoutSeconds"]) == ("FLEX_START", 120)
+    boot, further = properties["disks"]
+    assert boot["initializeParams"].keys() == {"sourceImage", "diskType", "provisionedIops"}
+    assert further == {"autoDelete": True, "initializeParams": {"diskSizeGb": "500"}}
+    [card] = properties["networkInterfaces"]
+    assert (card["nicType"], card["accessConfigs"]) == ("GVNIC", [{"type": "ONE_TO_ONE_NAT"}])
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"can_ip_forward": True}, "Did you mean canIpForward"),
+        ({"scheduling": {"provisioningModel": "SPOT"}}, "scheduling.provisioningModel is set by"),
+        ({"scheduling": None}, "is set by"),
+        ({"metadata": {"items": []}}, "metadata is set by metadata"),
+    ],
+)
+def test_wrong_api_fields_are_refused_without_a_project_or_a_call(cloud, run_module, fields, words):
+    variables = {"partitions": [{**A4, "api_fields": fields}]}
+    message = run_module("_slurm_flex_cloud", {"step": "validate", "variables": variables})["msg"]
+    assert message.startswith("Partition a4: api_fields") and words in message and not cloud.calls
 
 
 @pytest.mark.parametrize(("networks", "types"), [(["a"], ["IRDMA"]), (["a", "b"], ["GVNIC", "IRDMA"])])
@@ -83,7 +123,11 @@ def steps(cloud, run_module):
     """The role's two cloud tasks."""
 
     def run(partitions, cluster_id="lab", check=False, installed_project=None):
-        found = {"cluster_id": cluster_id, "conf_server": "head:6817", "installed_project": installed_project}
+        found = {
+            "cluster_id": cluster_id,
+            "access": {"conf_server": "head:6817"},
+            "installed_project": installed_project,
+        }
         args = {"variables": {"partitions": partitions}, "controller": found}
         created = run_module("_slurm_flex_cloud", {**args, "step": "create"}, check=check)
         pruned = run_module("_slurm_flex_cloud", {**args, "step": "prune"}, check=check) if created.get("stale") else {}

@@ -76,7 +76,7 @@ def test_each_version_gets_only_what_it_knows_and_needs(controller, version):
     assert ("EpilogSlurmctld=" in text) == ("PrivateData=cloud" in text) == (version < (23, 2))
     assert ("\nSuspendTimeout=13107\n" in text) == (version < (23, 2))  # else srun gives up after 450 s
     assert ("cloud_reg_addrs" in text) == ("TreeWidth=65533" in text) == (version < (23, 11))
-    assert "PartitionName=a4 Nodes=gpu-[0-3] MaxNodes=4 MaxTime=10063 OverSubscribe=EXCLUSIVE" in text
+    assert "PartitionName=a4 Nodes=gpu-[0-3] DefaultTime=3 MaxNodes=4 MaxTime=10063 OverSubscribe=EXCLUSIVE" in text
 
 
 def test_lists_merge_with_the_sites_however_it_writes_them(controller):

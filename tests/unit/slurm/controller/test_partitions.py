@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from slurm_partitions import A4, H4D
 
@@ -9,6 +11,9 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.va
 )
 
 RDMA = [f"rdma-{number}" for number in range(8)]
+HOME = {"src": "10.0.0.2:/home", "path": "/home", "fstype": "nfs"}
+DATA = {"bucket": "data", "path": "/data"}
+CACHED = {**DATA, "read_only": True, "cache_dir": "/mnt/localssd"}
 
 
 def parse(base=A4, **keys):
@@ -92,6 +97,30 @@ def test_a_job_stays_inside_one_compact_group(machine_type, distance, size):
         ({"mounts": [{"bucket": "data", "path": "/data", "profile": "fast"}]}, "aiml-training"),
         ({"name": "a4 Nodes=ALL"}, "not a valid name"),
         ({"name": "default"}, "reserves"),
+        ({"machine_type": "a4x-highgpu-4g", "node_options": {"CPUs": 8, "RealMemory": 9}}, "accelerator topology"),
+        ({"default_time": "3h", "max_time": "2h"}, "more than the 2h that a job may run"),
+        ({"default_time": 60}, "needs a unit"),
+        ({"slurm_options": {"DefaultTime": "1:00:00"}}, "Keep only default_time"),
+        ({"local_ssd": "ssd"}, "true, false or an absolute path"),
+        ({"local_ssd": "/etc"}, "which the system needs"),
+        ({"local_ssd": True, "machine_type": "h4d-standard-192"}, "has none"),
+        ({"file_systems": [{**HOME, "src": "filer"}]}, "a server and its export"),
+        ({"file_systems": [{**HOME, "src": "--bind"}]}, "starts with no hyphen"),
+        ({"file_systems": [{**HOME, "path": "home"}]}, "an absolute path"),
+        ({"file_systems": [{**HOME, "fstype": "gcsfuse"}]}, "belongs under mounts"),
+        ({"file_systems": [{**HOME, "fstype": None}]}, "fstype must be set"),
+        ({"file_systems": [{**HOME, "opts": "rw\nsuid"}]}, "one line"),
+        ({"file_systems": [{**HOME, "opts": "user=a,password=b"}]}, "holds a password"),
+        ({"file_systems": [{**HOME, "options": "ro"}]}, "Did you mean opts"),
+        ({"file_systems": [HOME, {**HOME, "path": "/home/"}]}, "would hide /home"),
+        ({"file_systems": [HOME], "local_ssd": "/home/scratch"}, "/home would hide /home/scratch of local_ssd"),
+        ({"file_systems": [HOME], "mounts": [{"bucket": "data", "path": "/home"}]}, "mounts: /home would hide"),
+        ({"health_check": ["nvidia-smi"]}, "health_check must be the script's text"),
+        ({"metadata": {"startup-script": "true"}}, "Put your script in startup_script"),
+        ({"metadata": {"a b": "c"}}, "a key of letters"),
+        ({"metadata": {"version": 1.10}}, "Put it in quotes"),
+        ({"metadata": {"a": "x" * 256 * 1024}}, "bytes are more than"),
+        ({"secure_boot": "maybe"}, "true or false"),
     ],
 )
 def test_mistakes_name_the_partition_the_rule_and_the_fix(keys, words):
@@ -112,7 +141,39 @@ def test_the_resume_timeout_is_the_longest_and_a_shorter_one_warns():
     assert "18h12m13s" in parse(max_wait="10h", zones=["us-central1-a", "us-central1-b"]).warnings[0]
 
 
+def test_a_job_without_a_limit_gets_the_default_time():
+    assert parse(default_time="1h 30s").record.settings["slurm_options"]["DefaultTime"] == "61"
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"default_time": None}, "gets 6d23h43m.*Set default_time"),
+        ({"default_time": None, "slurm_options": {"defaulttime": "1:00:00"}}, None),
+        ({"additional_networks": None}, "4 nodes, but they have no RDMA cards"),
+        ({"additional_networks": ["second"]}, "no RDMA cards"),
+        ({"additional_networks": None, "max_nodes_per_job": 1}, None),
+        ({"additional_networks": RDMA}, None),
+        ({"mounts": [DATA, {**DATA, "path": "/more"}]}, "only root can write to /data, /more"),
+        ({"mounts": [{**DATA, "options": {"file_mode": "664", "dir_mode": "775"}}]}, "only root can write"),
+        ({"mounts": [{**DATA, "options": {"file_mode": "664", "dir_mode": "775", "gid": 100}}]}, None),
+        ({"mounts": [{**DATA, "options": {"uid": 1000}}]}, None),
+        ({"mounts": [CACHED]}, "cache of /data is unlimited and on the boot disk"),
+        ({"mounts": [CACHED], "local_ssd": "/mnt/local"}, "on the boot disk"),
+        ({"mounts": [CACHED], "local_ssd": True}, None),
+        ({"mounts": [{**CACHED, "options": {"file_cache_max_size_mb": 1000}}]}, None),
+    ],
+)
+def test_what_works_badly_gets_one_warning(keys, words):
+    warnings = parse(**keys).warnings
+    assert len(warnings) == bool(words)
+    assert all(re.match(f"Partition a4: .*{words}", warning) for warning in warnings)
+
+
 def test_values_as_people_type_them():
+    untidy = {"src": " 10.0.0.2:/home ", "path": "//home/", "fstype": "NFS", "opts": ["hard", "nofail, vers=4.1"]}
+    tidy = {**HOME, "opts": "hard,vers=4.1"}
+    assert parse(file_systems=untidy, local_ssd="yes") == parse(file_systems=[tidy], local_ssd="/mnt/localssd")
     typed = {"machine_type": " A4-HighGPU-8g ", "zones": "US-central1-b", "max_nodes": "4", "max_wait": " "}
     assert parse(**typed, max_topology_distance="2", labels=None) == parse()
     assert parse(startup_script="\ufeff#!/bin/sh\r\ntrue\r\n") == parse(startup_script="#!/bin/sh\ntrue\n")
@@ -155,6 +216,7 @@ def test_role_variables_may_be_strings_or_blank():
 @pytest.mark.parametrize(
     "given",
     [
+        {"auth_secret": "c2VjcmV0+/=="},
         {"munge_secret": "c2VjcmV0+/=="},
         {"credentials_file": '{"private_key": "c2VjcmV0"}'},
         {"credentials_file": {"private_key": "c2VjcmV0"}},
@@ -164,3 +226,9 @@ def test_a_key_given_in_place_of_its_name_is_not_echoed(given):
     with pytest.raises(InputError, match="not its content") as refused:
         controller_variables(given, [])
     assert "c2VjcmV0" not in refused.value.msg
+
+
+def test_both_names_of_the_secret_must_agree():
+    controller_variables({"auth_secret": "key", "munge_secret": " key"}, [])
+    with pytest.raises(InputError, match="slurm_flex_auth_secret and slurm_flex_munge_secret name different"):
+        controller_variables({"auth_secret": "key", "munge_secret": "other"}, [])
