@@ -43,6 +43,7 @@ requests:
   elements: dict
   contains:
     cluster_id: {description: The Slurm cluster that owns it., type: str}
+    installation_id: {description: Tells apart two controllers with one cluster id. May be null., type: str}
     partition: {description: The job's partition., type: str}
     job_id: {description: The job's id., type: int}
     nodes: {description: The job's nodes as a Slurm host list., type: str, sample: "a4-[0-1]"}
@@ -51,8 +52,9 @@ requests:
     state:
       description:
         - Compute Engine's word, such as V(ACCEPTED) (queued), V(SUCCEEDED), V(FAILED) or V(CANCELLED).
-        - V(NOT_REQUESTED) for a group that has no request yet.
+        - V(NOT_REQUESTED) for a group that has no request yet, and V(UNKNOWN) for a request that could not be read.
       type: str
+    health: {description: "Its state in C(status.yml): V(ok), V(waiting), V(broken) or V(unknown).", type: str}
     vms: {description: How many VMs are running., type: int}
     created: {description: When the group was made (UTC)., type: str, sample: "2026-03-01T09:30:00Z"}
     waited_seconds:
@@ -61,6 +63,7 @@ requests:
     run_duration_seconds: {description: How long the VMs were requested for., type: int}
     expires: {description: When Compute Engine deletes the VMs (UTC) or null., type: str}
     last_error: {description: Google's words for why it waits or failed or else null., type: str}
+    deletion_error: {description: Google's words if the last try to delete the group or its VMs failed., type: str}
     template: {description: The path of the group's instance template., type: str}
     workload_policy: {description: The path of its workload policy or null., type: str}
 query_result:
@@ -72,8 +75,9 @@ query_result:
 import time
 from typing import Any
 
-from ..module_utils._compute.groups import describe_groups, list_groups
-from ..module_utils._core.converge import BROKEN, OK, WAITING, Outcome
+from ..module_utils._compute.group_rows import describe_groups
+from ..module_utils._compute.groups import list_groups
+from ..module_utils._core.converge import Outcome
 from ..module_utils._core.durations import format_duration
 from ..module_utils._core.words import join_parts
 from ..module_utils._gcp.client import connect
@@ -89,9 +93,10 @@ OPTIONS: Options = {
 
 
 def to_outcome(request: dict[str, Any], name_cluster: bool) -> Outcome:
-    """A job's trouble is not drift, so a request is never `in_inventory`."""
+    """A job's trouble is not drift, so only a failed deletion is `in_inventory`."""
     waited = request["waited_seconds"]
     detail = join_parts(
+        request["deletion_error"] and f"deletion failed: {request['deletion_error']}",
         request["state"],
         request["last_error"],
         request["nodes"],
@@ -100,9 +105,10 @@ def to_outcome(request: dict[str, Any], name_cluster: bool) -> Outcome:
         request["expires"] and f"expires {request['expires']}",
         name_cluster and f"cluster {request['cluster_id']}",
     )
-    health = {"SUCCEEDED": OK, "CANCELLED": OK, "FAILED": BROKEN}.get(request["state"], WAITING)
     name = f"{request['partition']} job {request['job_id']}"
-    return Outcome("request", name, request["zone"], health, detail, in_inventory=False)
+    return Outcome(
+        "request", name, request["zone"], request["health"], detail, in_inventory=bool(request["deletion_error"])
+    )
 
 
 def main() -> None:
@@ -114,7 +120,8 @@ def main() -> None:
             for group in list_groups(compute, cluster_id)
             if partition in (None, group.mark.partition) and module.params["job_id"] in (None, group.mark.job_id)
         ]
-        requests = describe_groups(compute, groups, time.time())
+        requests, warnings = describe_groups(compute, groups, time.time())
+        module.warn(warnings)
         outcomes = [to_outcome(request, name_cluster=not cluster_id) for request in requests]
         module.report(outcomes, requests=requests, **query_result(module.params["query"], requests))
 

@@ -9,6 +9,7 @@ import pwd
 from dataclasses import replace
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import cli, hostlist, records
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler.findings import to_outcomes
 
 ZONE, SECOND_ZONE = "us-central1-b", "us-central1-c"
 REGION = "projects/sandbox-project/regions/us-central1"
@@ -20,6 +21,10 @@ FENCED = WAITING + "+drain+power_down"
 ABANDONED = "idle+cloud+not_responding+powering_up"
 BUSY = "allocated+cloud+drain+power_down"
 POWERING_DOWN = "idle+cloud+powering_down"
+
+BOTH = "a4-[0-1]"
+CREATE, REQUEST, CANCEL, DELETE = "s.insert", "ResizeRequests.insert", "ResizeRequests.cancel", "s.delete"
+FENCE, DOWN, FORCE = (f"NodeName={BOTH} State={state}" for state in ("POWER_DOWN_ASAP", "DOWN", "POWER_DOWN_FORCE"))
 
 # Answers are files named after the last argument. A file NAME.1 is given once, after which NAME.2 or NAME follows.
 COMMAND = """\
@@ -36,6 +41,7 @@ for file in "$name.$last.1" "$name.$last.2"; do [ -e "$file" ] && { cat "$file";
 """
 NODE_STATES = "sinfo.NodeList:|,StateComplete:"
 JOB_STATES = "squeue.JobID:|,JobArrayID:|,State:|,NodeList:|,TimeLimit:|,RestartCnt:|,SubmitTime:"
+HISTORY = "squeue.JobID:|,JobArrayID:|,State:|,RestartCnt:|,Partition:|,SubmitTime:|,StartTime:|,EndTime:"
 
 
 def job(id=1, state="CONFIGURING", nodes="a4-[0-1]", limit="1:00:00", restarts=0, submitted=1000, **more):
@@ -43,7 +49,7 @@ def job(id=1, state="CONFIGURING", nodes="a4-[0-1]", limit="1:00:00", restarts=0
 
 
 class Controller:
-    def __init__(self, folder, cloud, cluster_id="ours"):
+    def __init__(self, folder, cloud, cluster_id="ours", installation_id="first"):
         self.cloud = cloud
         self.bin = folder / "bin"
         self.partitions = folder / "partitions"
@@ -58,11 +64,14 @@ class Controller:
             cluster_id=cluster_id,
             api_endpoints=cloud.endpoints(),
             credentials_file=str(cloud.write_external_account_file(folder / "credentials.json")),
+            slurm_conf=str(folder / "slurm.conf"),
             slurm_bin_dir=str(self.bin),
             slurm_user=pwd.getpwuid(os.geteuid()).pw_name,
             partitions_dir=str(self.partitions),
             lock_path=str(folder / "lock"),
+            installation_id=installation_id,
         )
+        (folder / "slurm.conf").write_text("Include flexstart.conf\n")
         self.configure()
         self.set_partition()
         self.answer("scontrol.ping", "Slurmctld(primary) at controller is UP\n")
@@ -90,12 +99,15 @@ class Controller:
         states.update((name, state) for names, state in (nodes or {}).items() for name in hostlist.expand(names))
         self.answer(NODE_STATES + once, "".join(f"{name}|{state}\n" for name, state in states.items()))
         self.answer("sinfo.NodeList:|,Reason:", "".join(f"{n}|{text}\n" for n, text in (reasons or {}).items()))
+        usual = {"comment": "(null)", "partition": "a4", "reason": "None", "started": "N/A", "ended": "N/A"}
         for name, row in {
+            HISTORY: "{id}|{handle}|{state}|{restarts}|{partition}|{at}|{started}|{ended}\n",
+            "squeue.JobID:|,Reason:": "{id}|{reason}\n",
             JOB_STATES: "{id}|{handle}|{state}|{nodes}|{limit}|{restarts}|{at}\n",
             "squeue.JobID:|,admin_comment:": "{id}|{comment}\n",
             "squeue.JobArrayID:|,State:|,Partition:|,NodeList:": "{handle}|{state}|a4|{nodes}\n",
         }.items():
-            self.answer(name, "".join(row.format(**{"handle": j["id"], "comment": "(null)", **j}) for j in jobs))
+            self.answer(name, "".join(row.format(**{"handle": j["id"], **usual, **j}) for j in jobs))
 
     def run(self, *words):
         """The exit status. Afterwards `changes` and the cloud's log hold only what this run did."""
@@ -123,6 +135,13 @@ class Controller:
     def texts(self, key):
         return [call[-1].removeprefix(f"{key}=") for call in self.calls if call[-1].startswith(f"{key}=")]
 
+    def findings(self, capsys):
+        """(kind, name, health, detail) of what `flexstart status` finds."""
+        capsys.readouterr()
+        assert self.run("status", "--json", "--brief") == 0
+        outcomes = to_outcomes(json.loads(capsys.readouterr().out))
+        return [(outcome.kind, outcome.name, outcome.health, outcome.detail) for outcome in outcomes]
+
     def groups(self):
         """(job id, zone) of each group that exists."""
         self.cloud.finish_operations()
@@ -144,6 +163,7 @@ def add_template_and_policy(cloud):
             "maxRunDuration": {"seconds": "604800"},
         },
         "disks": [{"boot": True, "initializeParams": {"sourceImage": "projects/p/global/images/node"}}],
+        "metadata": {"items": [{"key": "enable-guest-attributes", "value": "TRUE"}]},
         "networkInterfaces": [{"subnetwork": f"{REGION}/subnetworks/default"}],
     }
     cloud.request("POST", f"compute/v1/{REGION}/instanceTemplates", {"name": "a4", "properties": properties})

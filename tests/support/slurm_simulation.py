@@ -3,19 +3,24 @@
 Other events may fall between a step's readings and each of its actions, Slurm's commands may fail, and a step
 may die after any action. Only timeouts and a VM's registration are kept out of those gaps: they can beat any program
 that reads and then acts.
+
+Zones, single reads and the partition's record can be unreadable, and deletions can fail. A second controller with the
+same cluster id has groups of its own, and takes steps beside ours with a Slurm that has no jobs.
 """
 
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import (
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.group_vms import BootFailure, Vm
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Group, Mark, Owner
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.resize_requests import (
     NOT_REQUESTED,
+    PERMANENT,
+    SHORTAGE,
+    WRONG_ZONE,
     Failure,
-    Group,
-    Mark,
     ResizeRequest,
-    Vm,
 )
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import hostlist
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler import model, planner
@@ -23,6 +28,10 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.records impor
 
 PARTITION = Partition("p", "n[0-3]", (Zone("a", "t"), Zone("b", "t")), boot_margin=600, max_wait=900)
 ADMIN = "bad cable"
+SETUP = model.Setup(Owner("c", "first"), [PARTITION])
+SECOND_SETUP = model.Setup(Owner("c", "second"), [PARTITION])
+ZONES = ("a", "b", "unused")
+RELEASES = model.CancelRequest | model.DeleteGroup | model.DeleteVms
 
 
 @dataclass
@@ -57,6 +66,8 @@ class SimGroup:
     names: tuple = ()
     vms: dict = field(default_factory=dict)
     deleting: bool = False
+    is_indefinite: bool = False
+    failed_to_boot: set = field(default_factory=set)
 
 
 class World:
@@ -68,12 +79,15 @@ class World:
         self.jobs = []
         self.groups = {}
         self.seen = Counter()
+        self.recover()
         self.quick = [self.submit, self.schedule, self.power_save, self.fulfil, self.start] * 3
         self.quick += [self.refuse, self.end_job, self.end_job, self.requeue_job, self.finish_deleting, self.shrink]
         self.quick += [self.refuse, self.finish_deleting, self.shrink]
         slow = [self.register, self.suspend_timeout, self.wait, self.lose_vm] * 3
         slow += [self.resume_timeout, self.crash_slurmctld, self.drain, self.register_too_little, self.resume]
-        self.events = self.quick + slow + [self.troubled_step] * 10
+        slow += [self.cut_off_zone, self.spoil_group, self.damage_record, self.fail_boot, self.lose_vm_in_silence] * 2
+        slow += [self.recover, self.recover, self.recover, self.second_controller_asks, self.second_controller_steps]
+        self.events = self.quick + slow + [self.troubled_step] * 14
 
     def run(self, length=50):
         # Pure chance seldom gets a job far, so stretches of a job's ordinary life alternate with random events.
@@ -94,6 +108,9 @@ class World:
             if node.reason == ADMIN:
                 node.flags.discard("drain")
                 node.reason = ""
+        self.check_releases_in_the_outage()
+        self.recover()
+        self.groups = {name: group for name, group in self.groups.items() if SETUP.owner.owns(group.mark)}
         for _ in range(80):
             self.now += 1
             self.step()
@@ -108,6 +125,21 @@ class World:
             if asleep and not self.groups and all(job.state == "ENDED" or job.held for job in self.jobs):
                 return
         raise AssertionError(f"leaked or stuck: {self.groups} {self.nodes} {self.jobs}")
+
+    def check_releases_in_the_outage(self):
+        """Every job ends while the trouble lasts. A group may stay only if the trouble is its own."""
+        if not (self.unreachable or self.spoilt or self.record_is_damaged):
+            return
+        for job in self.in_state("CONFIGURING", "RUNNING"):
+            self.release(job, "ENDED")
+        for _ in range(6):
+            self.step()
+            self.power_save()
+            self.finish_deleting(everything=True)
+        for name, group in self.groups.items():
+            has_excuse = group.zone in self.unreachable or name in self.spoilt or not SETUP.owner.owns(group.mark)
+            assert has_excuse, "a release was held up"
+        self.seen["outage"] += 1
 
     def some(self, items, everything=False):
         items = list(items)
@@ -154,7 +186,10 @@ class World:
             node.power = "powered_down"
 
     def register(self, everything=False):
-        alive = [(name, group) for group, found in self.groups.items() if not found.deleting for name in found.vms]
+        working = {name: group for name, group in self.groups.items() if not group.deleting}
+        alive = [
+            (name, key) for key, group in working.items() for name in group.vms if name not in group.failed_to_boot
+        ]
         for name, group in self.some(alive, everything):
             node = self.nodes[name]
             if node.power == "powering_up" or (node.power == "powered_down" and not everything):
@@ -228,7 +263,7 @@ class World:
     # Compute Engine
 
     def queued(self):
-        return [group for group in self.groups.values() if group.state == "ACCEPTED"]
+        return [group for group in self.groups.values() if group.state == "ACCEPTED" and SETUP.owner.owns(group.mark)]
 
     def fulfil(self, everything=False):
         for group in self.some(self.queued(), everything):
@@ -238,7 +273,19 @@ class World:
     def refuse(self):
         for group in self.some(self.queued()):
             group.state = self.random.choice(["ACCEPTED", "FAILED", "FAILED"])
-            group.failure = Failure("no", permanent=self.random.random() < 0.2)
+            group.failure = Failure("no", self.random.choice([PERMANENT, WRONG_ZONE, WRONG_ZONE, SHORTAGE, SHORTAGE]))
+            group.is_indefinite = group.state == "ACCEPTED"
+
+    def fail_boot(self):
+        for group in self.some(group for group in self.groups.values() if group.vms):
+            group.failed_to_boot.update(self.some(name for name in group.vms if self.nodes[name].power != "up"))
+
+    def lose_vm_in_silence(self):
+        """Slurm has not noticed yet."""
+        for job in self.some(self.in_state("RUNNING")):
+            name = self.random.choice(job.nodes)
+            if group := self.groups.get(self.nodes[name].group):
+                group.vms.pop(name, None)
 
     def lose_vm(self):
         for group in self.some(group for group in self.groups.values() if group.vms):
@@ -251,6 +298,32 @@ class World:
         for name in self.some((name for name, group in self.groups.items() if group.deleting), everything):
             del self.groups[name]
 
+    # Trouble
+
+    def recover(self):
+        self.unreachable, self.spoilt, self.record_is_damaged = set(), set(), False
+
+    def cut_off_zone(self):
+        self.unreachable.add(self.random.choice(ZONES))
+
+    def spoil_group(self):
+        """Its details cannot be read, and its deletions are accepted and then fail."""
+        self.spoilt.update(self.some(self.groups))
+
+    def damage_record(self):
+        self.record_is_damaged = self.random.random() < 0.5
+
+    def second_controller_asks(self):
+        mark = Mark("c", "p", self.random.randint(1, 3), 0, 0, self.random.choice(list(self.nodes)), 3600, "second")
+        self.groups[mark.group_name("unused")] = SimGroup("unused", mark, self.now, "ACCEPTED", names=(mark.nodes,))
+
+    def second_controller_steps(self):
+        asleep = dict.fromkeys(self.nodes, model.Node(frozenset({"idle", "powered_down"})))
+        for action in self.plan(SECOND_SETUP, self.read_cloud(), model.Cluster(asleep, []), self.now):
+            assert action.group.mark.installation_id == "second", "touched another controller's group"
+            self.groups.pop(action.group.name, None)
+            self.seen["second controller"] += 1
+
     # The reconciler
 
     def troubled_step(self):
@@ -261,34 +334,52 @@ class World:
         )
 
     def step(self, meanwhile=lambda: None, death_rate=0, failure_rate=0):
+        """As the real one: first the releases that the list alone allows, then the rest."""
+        setup = replace(SETUP, partitions=[], errors=["damaged"]) if self.record_is_damaged else SETUP
         cloud = self.read_cloud()
+        listed = model.Cloud(cloud.groups, unread_zones=cloud.unread_zones)
+        trouble = (meanwhile, death_rate, failure_rate)
+        if self.take_part(setup, listed, model.CancelRequest | model.DeleteGroup, *trouble):
+            self.take_part(setup, cloud, RELEASES | model.RequestVms | model.Comment, *trouble)
+
+    def take_part(self, setup, cloud, final_kinds, meanwhile, death_rate, failure_rate):
+        """False if the step has died."""
         for rounds_left in (2, 1, 0):
             meanwhile()
             nodes = self.read_nodes()
             meanwhile()
-            actions = self.plan("c", [PARTITION], cloud, model.Cluster(nodes, self.read_jobs()), self.now)
+            actions = self.plan(setup, cloud, model.Cluster(nodes, self.read_jobs()), self.now)
             changes = [
                 a for a in actions if isinstance(a, model.Fence | model.PowerDown | model.Reopen | model.Requeue)
             ]
             last = not changes or not rounds_left
-            for action in [action for action in actions if action not in changes] if last else changes:
+            for action in [action for action in actions if isinstance(action, final_kinds)] if last else changes:
                 meanwhile()
                 if action in changes and self.random.random() < failure_rate:
                     continue
+                if isinstance(action, RELEASES):
+                    assert SETUP.owner.owns(action.group.mark), "touched another controller's group"
                 self.seen[type(action).__name__] += 1
                 getattr(self, f"do_{type(action).__name__}")(action)
                 if self.random.random() < death_rate:
-                    return
+                    return False
             if last:
-                return
+                break
+        return True
 
     def read_cloud(self):
-        cloud = model.Cloud([], {}, {}, {})
+        cloud = model.Cloud([], unread_zones=frozenset(self.unreachable))
         for name, group in self.groups.items():
+            if group.zone in self.unreachable:
+                continue
             vms = len(group.vms)
             sizes = (0, 0, vms) if group.deleting else (len(group.names) if group.state == "ACCEPTED" else vms, vms, 0)
             cloud.groups.append(Group(name, group.zone, group.mark, group.created, *sizes))
-            cloud.requests[name] = ResizeRequest(group.state, group.failure)
+            if name in self.spoilt:
+                cloud.read_errors[name] = "503"
+                continue
+            cloud.requests[name] = ResizeRequest(group.state, group.failure, group.is_indefinite)
+            cloud.boot_failures[name] = dict.fromkeys(group.failed_to_boot, BootFailure("startup_script"))
             if group.state == "SUCCEEDED":
                 cloud.vms[name] = dict(group.vms)
             if 0 < sizes[0] < len(group.names):
@@ -337,6 +428,8 @@ class World:
 
     def do_Requeue(self, action):
         job = self.jobs[action.job.id - 1]
+        if action.job.state == "RUNNING":
+            self.check_vanished(action.nodes)
         job.held |= action.hold
         job.comment = action.comment
         if not action.nodes and job.nodes:
@@ -345,6 +438,12 @@ class World:
             assert node.job in (None, job), "failed another job's node"
             self.fail_node(node, action.reason)
             self.force(node)
+
+    def check_vanished(self, names):
+        self.seen["vanished"] += 1
+        for name in names:
+            group = self.groups.get(self.nodes[name].group)
+            assert not (group and name in group.vms), "failed a node whose VM runs"
 
     def do_RequestVms(self, action):
         name = action.mark.group_name(action.zone)
@@ -356,6 +455,8 @@ class World:
         if group and group.state == NOT_REQUESTED and not group.deleting:
             names = tuple(hostlist.expand(action.mark.nodes))
             for other in self.groups.values():
+                if not SETUP.owner.owns(other.mark) and other.zone in self.unreachable:
+                    continue
                 taken = other.names if other.state == "ACCEPTED" else other.vms
                 assert not set(names) & set(taken), "asked for a name twice"
             group.state, group.names = "ACCEPTED", names
@@ -368,6 +469,9 @@ class World:
     def do_DeleteGroup(self, action):
         if group := self.groups.get(action.group.name):
             self.check_unused(action.group.name, group.vms)
+            if action.group.name in self.spoilt:
+                self.seen["failed deletion"] += 1
+                return
             self.do_CancelRequest(action)
             group.deleting = True
 
@@ -375,7 +479,7 @@ class World:
         if group := self.groups.get(action.group.name):
             names = [name for name in action.nodes if name in group.vms]
             self.check_unused(action.group.name, names)
-            for name in names:
+            for name in () if action.group.name in self.spoilt else names:
                 del group.vms[name]
 
     def check_unused(self, group, names):

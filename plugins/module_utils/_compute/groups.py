@@ -5,29 +5,23 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from typing import Any
 
+from .._core.converge import Outcome, converge
 from .._core.errors import FlexstartError
 from .._core.names import content_hash, last_segment
-from .._core.parallel import in_parallel
-from .._gcp.client import Api, Json
+from .._core.tries import try_in_parallel
+from .._gcp import tables
+from .._gcp.client import Api, Client, Json
 from .._gcp.errors import ApiError, OperationError
 from .._gcp.operations import call_and_wait
+from .._gcp.resources import Resources, WantedItem
 
-MARK_FORMAT = 1
-# A fixed name, so that a repeated insert is refused instead of asking for the VMs twice.
-REQUEST_NAME = "flexstart"
-# Our word for the state of a request that does not exist.
-NOT_REQUESTED = "NOT_REQUESTED"
-
-# Google does not list the codes of a stock-out, so only codes that clearly blame the request count as permanent.
-_PERMANENT_CODES = ("INVALID", "NOT_FOUND", "PERMISSION", "FORBIDDEN", "ACCESS_DENIED", "UNSUPPORTED", "CONDITION_NOT")
-# Compute Engine answers 403 or 400 to some of these too, though they pass.
-_PASSING_WORDS = ("quota", "limit", "exhausted", "unavailable")
+_GROUP = tables.Resource("group", "group", tables.Collection("compute", "instanceGroupManagers", scope="zone"))
+_NAMES_PER_FILTER = 50
 
 
 @dataclass(frozen=True)
@@ -41,6 +35,11 @@ class Mark:
     submitted: int
     nodes: str  # a Slurm host list
     run_duration: int
+    installation_id: str | None = None  # Version 2 has one, and version 1 none.
+
+    @property
+    def version(self) -> int:
+        return 2 if self.installation_id else 1
 
     @property
     def attempt(self) -> tuple[str, int, int, int, str]:
@@ -48,10 +47,23 @@ class Mark:
         return (self.partition, self.job_id, self.restarts, self.submitted, self.nodes)
 
     def group_name(self, zone: str) -> str:
-        return f"flexstart-{self.job_id}-{content_hash([self.cluster_id, zone, *self.attempt], 12)}"
+        installation = [self.installation_id] if self.installation_id else []
+        return f"flexstart-{self.job_id}-{content_hash([self.cluster_id, zone, *self.attempt, *installation], 12)}"
 
     def description(self) -> str:
-        return json.dumps({"flexstart": MARK_FORMAT, **asdict(self)}, separators=(",", ":"))
+        fields = {key: value for key, value in asdict(self).items() if value is not None}
+        return json.dumps({"flexstart": self.version, **fields}, separators=(",", ":"))
+
+
+@dataclass(frozen=True)
+class Owner:
+    """A controller, with its backups. Two of them can have the same cluster id by accident."""
+
+    cluster_id: str
+    installation_id: str | None = None
+
+    def owns(self, mark: Mark) -> bool:
+        return mark.cluster_id == self.cluster_id and mark.installation_id in (None, self.installation_id)
 
 
 @dataclass(frozen=True)
@@ -71,84 +83,61 @@ class Group:
         """Every VM that it wants exists, so its request need not be read."""
         return 0 < self.target_size == self.running
 
-
-@dataclass(frozen=True)
-class Failure:
-    """Google's words. It is `permanent` if asking again, in any zone, cannot help."""
-
-    text: str
-    permanent: bool = False
+    @property
+    def address(self) -> Json:
+        return {"zone": self.zone, "instanceGroupManager": self.name}
 
 
 @dataclass(frozen=True)
-class ResizeRequest:
-    state: str
-    failure: Failure | None = None
+class Listing:
+    groups: list[Group]  # Those of every cluster, oldest first.
+    unread_zones: frozenset[str] = frozenset()
+    error: FlexstartError | None = None  # Why it may be incomplete.
 
 
-@dataclass(frozen=True)
-class Vm:
-    created: float
-    expires: float | None
+def read_listing(compute: Api, zones: Collection[str] = (), wait_if_busy: bool = True) -> Listing:
+    """As many of the project's marked groups as can be read. Each of `zones` is whole, or else named as unread."""
+    items: list[Json] = []
+    error = None
+    try:
+        if unread := _list_all_zones(compute, items, wait_if_busy):
+            error = FlexstartError(f"Compute Engine does not list the instance groups in {', '.join(sorted(unread))}.")
+    except FlexstartError as failure:
+        if isinstance(failure, ApiError) and not failure.transient:
+            raise
+        error = failure
+        lists, errors = try_in_parallel(lambda zone: _list_zone(compute, zone), zones)
+        if not lists and not items:
+            raise
+        items += [item for listed in lists.values() for item in listed]
+        unread = set(errors)
+    groups = {group.name: group for group in map(_parse_group, items) if group}
+    return Listing(sorted(groups.values(), key=lambda group: (group.created, group.name)), frozenset(unread), error)
 
 
-def list_groups(compute: Api, cluster_id: str | None = None) -> list[Group]:
-    """The project's marked groups in all zones, oldest first. A partial answer is an error."""
-    groups: list[Group] = []
-    for page in compute.pages("instanceGroupManagers.aggregatedList", action="list the instance groups"):
-        scopes = page.get("items", {})
-        unread = [*page.get("unreachables", ()), *(name for name, scope in scopes.items() if _is_partial(scope))]
-        if unread or _is_partial(page):
-            raise FlexstartError(f"Compute Engine's list of instance groups is incomplete: {', '.join(unread)}")
-        for scope in scopes.values():
-            found = (_parse_group(item, cluster_id) for item in scope.get("instanceGroupManagers", ()))
-            groups.extend(group for group in found if group)
-    return sorted(groups, key=lambda group: (group.created, group.name))
+def list_groups(compute: Api, cluster_id: str | None = None, zones: Collection[str] | None = None) -> list[Group]:
+    """The marked groups, of any installation. It is an error if one of `zones`, by default any, cannot be read."""
+    listing = read_listing(compute, zones or ())
+    if listing.error and (zones is None or listing.unread_zones.intersection(zones)):
+        raise listing.error
+    return [group for group in listing.groups if cluster_id in (None, group.mark.cluster_id)]
+
+
+def list_foreign_groups(compute: Api, owner: Owner, zones: Collection[str] | None = None) -> list[Group]:
+    """Those of other clusters, and of other controllers with this cluster's id."""
+    return [group for group in list_groups(compute, zones=zones) if not owner.owns(group.mark)]
+
+
+def remove_groups(client: Client, groups: Sequence[Group], check_mode: bool, use: str | None = None) -> list[Outcome]:
+    """Deletes them with their VMs, and waits. It needs no controller. Groups with a `use` stay."""
+    items = [tables.Item(_GROUP, group.name, group.zone) for group in groups]
+    return converge(
+        Resources(client, listed=items), [WantedItem(item, "absent", use=use) for item in items], check_mode
+    )
 
 
 def group_exists(compute: Api, mark: Mark, zone: str) -> bool:
     return compute.get("instanceGroupManagers.get", zone=zone, instanceGroupManager=mark.group_name(zone)) is not None
-
-
-def read_request(compute: Api, group: Group) -> ResizeRequest:
-    request = compute.get("instanceGroupManagerResizeRequests.get", resizeRequest=REQUEST_NAME, **_address(group))
-    if request is None:
-        return ResizeRequest(NOT_REQUESTED)
-    status = request.get("status", {})
-    errors = (status.get("error") or status.get("lastAttempt", {}).get("error") or {}).get("errors", ())
-    text = " ".join(dict.fromkeys(_error_text(error) for error in errors))
-    failure = Failure(text, _any_permanent(error.get("code", "") for error in errors)) if errors else None
-    return ResizeRequest(request["state"], failure)
-
-
-def read_members(compute: Api, group: Group) -> dict[str, float | None]:
-    """The group's VMs by name, each with its expiry."""
-    try:
-        members = compute.items("instanceGroupManagers.listManagedInstances", "managedInstances", **_address(group))
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return {}
-    return {member.get("name") or last_segment(member["instance"]): _expiry(member) for member in members}
-
-
-def read_vms(compute: Api, zone: str, names: Iterable[str]) -> dict[str, Vm]:
-    """Those of the named VMs that exist. A list can lag, so each absence is confirmed."""
-    wanted = set(names)
-    prefix = os.path.commonprefix(list(wanted))  # noqa: RUF071 (these are not paths)
-    listed = compute.items(
-        "instances.list",
-        zone=zone,
-        filter=f"name eq '{prefix}.*'",
-        fields="nextPageToken,items(name,creationTimestamp,resourceStatus/scheduling)",
-    )
-    found = {instance["name"]: instance for instance in listed if instance["name"] in wanted}
-    late = in_parallel(lambda name: compute.get("instances.get", zone=zone, instance=name), wanted - found.keys())
-    found.update((instance["name"], instance) for instance in late if instance)
-    return {
-        name: Vm(_seconds(instance["creationTimestamp"]), _expiry(instance.get("resourceStatus", {})))
-        for name, instance in found.items()
-    }
 
 
 def create_group(compute: Api, mark: Mark, zone: str, template: str, policy: str | None) -> None:
@@ -161,129 +150,10 @@ def create_group(compute: Api, mark: Mark, zone: str, template: str, policy: str
     }
     if policy:
         body["resourcePolicies"] = {"workloadPolicy": policy}
-    _insert(compute, "instanceGroupManagers.insert", body, f"create a group in {zone}", zone=zone)
+    insert_once(compute, "instanceGroupManagers.insert", body, f"create a group in {zone}", zone=zone)
 
 
-def request_vms(compute: Api, mark: Mark, zone: str, names: Sequence[str]) -> None:
-    body = {
-        "name": REQUEST_NAME,
-        "instances": [{"name": name} for name in names],
-        "requestedRunDuration": {"seconds": str(mark.run_duration)},
-    }
-    method = "instanceGroupManagerResizeRequests.insert"
-    place: Json = {"zone": zone, "instanceGroupManager": mark.group_name(zone)}
-    conflict = _insert(compute, method, body, f"request VMs in {zone}", **place)
-    # What exists already may be someone else's VM of one of these names.
-    if conflict and compute.get("instanceGroupManagerResizeRequests.get", resizeRequest=REQUEST_NAME, **place) is None:
-        raise conflict
-
-
-def cancel_request(compute: Api, group: Group) -> None:
-    """Only a queued request can be cancelled. Losing the race with its fulfilment or failure is no error."""
-    method = "instanceGroupManagerResizeRequests.cancel"
-    _unless_too_late(
-        lambda: compute.call(method, resizeRequest=REQUEST_NAME, wait_if_busy=False, **_address(group)),
-        lambda error: error.busy or error.status in (400, 404, 409, 412),
-    )
-
-
-def delete_group(compute: Api, group: Group) -> None:
-    """Start deleting the group with its request and VMs. A busy group is left for the caller's next try."""
-    _unless_too_late(lambda: compute.call("instanceGroupManagers.delete", wait_if_busy=False, **_address(group)))
-
-
-def delete_vms(compute: Api, group: Group, names: Sequence[str]) -> None:
-    body = {
-        "instances": [f"zones/{group.zone}/instances/{name}" for name in names],
-        "skipInstancesOnValidationError": True,
-    }
-    _unless_too_late(
-        lambda: compute.call("instanceGroupManagers.deleteInstances", body, wait_if_busy=False, **_address(group))
-    )
-
-
-def is_permanent(error: FlexstartError) -> bool:
-    """Whether a refused insert would be refused again."""
-    if isinstance(error, OperationError):
-        return _any_permanent(error.reasons)
-    # A reply without a reason is a proxy's.
-    if not isinstance(error, ApiError) or not is_definite(error) or not error.reasons:
-        return False
-    passing = any(word in why.lower() for why in error.reasons for word in _PASSING_WORDS)
-    return error.status in (400, 403, 404, 412) and not passing
-
-
-def is_definite(error: FlexstartError) -> bool:
-    """Whether an insert certainly did not get through."""
-    if isinstance(error, OperationError):
-        return error.status != 409
-    return isinstance(error, ApiError) and not error.transient and error.status in (400, 403, 404, 412)
-
-
-def describe_groups(compute: Api, groups: Sequence[Group], now: float) -> list[Json]:
-    """One row a group, for `flexstart status` and playbooks."""
-
-    def describe(group: Group) -> Json:
-        request = read_request(compute, group)
-        members = read_members(compute, group) if request.state == "SUCCEEDED" else {}
-        expires = min(filter(None, members.values()), default=None)
-        waited = None
-        if expires:
-            waited = expires - group.mark.run_duration - group.created
-        elif request.state not in ("SUCCEEDED", "FAILED", "CANCELLED"):
-            waited = now - group.created
-        return {
-            "cluster_id": group.mark.cluster_id,
-            "partition": group.mark.partition,
-            "job_id": group.mark.job_id,
-            "nodes": group.mark.nodes,
-            "group": group.name,
-            "zone": group.zone,
-            "state": request.state,
-            "vms": group.running,
-            "created": format_time(group.created),
-            "waited_seconds": None if waited is None else max(0, round(waited)),
-            "run_duration_seconds": group.mark.run_duration,
-            "expires": format_time(expires) if expires else None,
-            "last_error": request.failure.text if request.failure and request.state != "SUCCEEDED" else None,
-            "template": group.template,
-            "workload_policy": group.policy,
-        }
-
-    return in_parallel(describe, groups)
-
-
-def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _parse_group(item: Json, cluster_id: str | None) -> Group | None:
-    """None for a group that is not ours: one without a mark, or with a mark copied from another group."""
-    try:
-        fields = dict(json.loads(item.get("description", "")))
-        if fields.pop("flexstart") != MARK_FORMAT:
-            return None
-        mark = Mark(**fields)
-        zone = last_segment(item["zone"])
-    except (KeyError, TypeError, ValueError):
-        return None
-    if cluster_id not in (None, mark.cluster_id) or item["name"] != mark.group_name(zone):
-        return None
-    actions = item.get("currentActions", {})
-    return Group(
-        name=item["name"],
-        zone=zone,
-        mark=mark,
-        created=_seconds(item["creationTimestamp"]),
-        target_size=item.get("targetSize", 0),
-        running=actions.get("none", 0),
-        deleting=actions.get("deleting", 0),
-        template=_path(next(iter(item.get("versions", ())), item).get("instanceTemplate")),
-        policy=_path(item.get("resourcePolicies", {}).get("workloadPolicy")),
-    )
-
-
-def _insert(compute: Api, method: str, body: Json, action: str, **params: Any) -> FlexstartError | None:
+def insert_once(compute: Api, method: str, body: Json, action: str, **params: Any) -> FlexstartError | None:
     """Names are derived from the attempt, so "already exists" is returned: an earlier try may have got through."""
     try:
         call_and_wait(compute, method, body, action, **params)
@@ -294,43 +164,109 @@ def _insert(compute: Api, method: str, body: Json, action: str, **params: Any) -
     return None
 
 
-def _unless_too_late(
-    call: Callable[[], object], harmless: Callable[[ApiError], bool] = lambda error: error.busy or error.status == 404
+def delete_group(compute: Api, group: Group) -> None:
+    """Start deleting the group with its request and VMs."""
+    start_change(compute, "instanceGroupManagers.delete", group)
+
+
+def delete_vms(compute: Api, group: Group, names: Sequence[str]) -> None:
+    body = {
+        "instances": [f"zones/{group.zone}/instances/{name}" for name in names],
+        "skipInstancesOnValidationError": True,
+    }
+    start_change(compute, "instanceGroupManagers.deleteInstances", group, body)
+
+
+def start_change(
+    compute: Api, method: str, group: Group, body: Json | None = None, too_late: Sequence[int] = (404,), **params: Any
 ) -> None:
+    """Does not wait. A busy group is left for the caller's next try."""
     try:
-        call()
+        compute.call(method, body, wait_if_busy=False, **group.address, **params)
     except ApiError as error:
-        if not harmless(error):
+        if not error.busy and error.status not in too_late:
             raise
+
+
+def read_failed_deletions(compute: Api, zone: str, names: Sequence[str]) -> dict[str, str]:
+    """Google's words, for each named group whose last finished deletion, of itself or of VMs, failed."""
+    operations: list[Json] = []
+    for start in range(0, len(names), _NAMES_PER_FILTER):
+        some = "|".join(names[start : start + _NAMES_PER_FILTER])
+        query = f"targetLink eq '.*/instanceGroupManagers/({some})'"
+        operations += compute.items("zoneOperations.list", zone=zone, filter=query, wait_if_busy=False)
+    deletions = [each for each in operations if each["status"] == "DONE" and "delete" in each["operationType"].lower()]
+    deletions.sort(key=lambda operation: parse_time(operation["insertTime"]))
+    last = {last_segment(operation["targetLink"]): operation for operation in deletions}
+    return {name: quote_errors(each["error"].get("errors", ())) for name, each in last.items() if "error" in each}
+
+
+def quote_errors(errors: Iterable[Json]) -> str:
+    texts = (": ".join(filter(None, [error.get("code"), error.get("message")])) for error in errors)
+    return " ".join(dict.fromkeys(texts))
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_time(timestamp: str) -> float:
+    """Before 3.11, Python reads neither "Z" nor every length of fraction."""
+    whole, _dot, rest = timestamp.replace("Z", "+00:00").partition(".")
+    offset = rest.lstrip("0123456789")
+    return datetime.fromisoformat(whole + offset).timestamp() + float(f"0.{rest[: len(rest) - len(offset)]}")
+
+
+def _list_all_zones(compute: Api, items: list[Json], wait_if_busy: bool) -> set[str]:
+    """Returns the unreachable zones. It adds to `items`, so that a failed page does not lose those before it."""
+    unread: set[str] = set()
+    for page in compute.pages(
+        "instanceGroupManagers.aggregatedList",
+        action="list the instance groups",
+        wait_if_busy=wait_if_busy,
+        returnPartialSuccess=True if compute.version != "v1" else None,  # v1 does not take it.
+    ):
+        scopes = page.get("items", {})
+        items += [item for scope in scopes.values() for item in scope.get("instanceGroupManagers", ())]
+        named = [*page.get("unreachables", ()), *(name for name, scope in scopes.items() if _is_partial(scope))]
+        if _is_partial(page) and not named:
+            raise FlexstartError("Compute Engine's list of instance groups is incomplete.")
+        unread.update(map(last_segment, named))
+    return unread
+
+
+def _list_zone(compute: Api, zone: str) -> list[Json]:
+    return compute.items("instanceGroupManagers.list", zone=zone, wait_if_busy=False)
 
 
 def _is_partial(listing: Json) -> bool:
     return listing.get("warning", {}).get("code") in ("UNREACHABLE", "PARTIAL_SUCCESS")
 
 
-def _any_permanent(codes: Iterable[str]) -> bool:
-    return any(word in code.upper() for code in codes for word in _PERMANENT_CODES)
-
-
-def _error_text(error: Json) -> str:
-    return ": ".join(filter(None, [error.get("code"), error.get("message")]))
-
-
-def _address(group: Group) -> Json:
-    return {"zone": group.zone, "instanceGroupManager": group.name}
+def _parse_group(item: Json) -> Group | None:
+    """None for a group without a mark, or with a mark copied from another group."""
+    try:
+        fields = dict(json.loads(item.get("description", "")))
+        version = fields.pop("flexstart")
+        mark = Mark(**fields)
+        zone = last_segment(item["zone"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    if version != mark.version or item["name"] != mark.group_name(zone) or not isinstance(mark.run_duration, int):
+        return None
+    actions = item.get("currentActions", {})
+    return Group(
+        name=item["name"],
+        zone=zone,
+        mark=mark,
+        created=parse_time(item["creationTimestamp"]),
+        target_size=item.get("targetSize", 0),
+        running=actions.get("none", 0),
+        deleting=actions.get("deleting", 0),
+        template=_path(next(iter(item.get("versions", ())), item).get("instanceTemplate")),
+        policy=_path(item.get("resourcePolicies", {}).get("workloadPolicy")),
+    )
 
 
 def _path(url: str | None) -> str | None:
     return url[max(0, url.find("projects/")) :] if url else None
-
-
-def _expiry(holder: Json) -> float | None:
-    timestamp = holder.get("scheduling", {}).get("terminationTimestamp")
-    return _seconds(timestamp) if timestamp else None
-
-
-def _seconds(timestamp: str) -> float:
-    """Before 3.11, Python reads neither "Z" nor every length of fraction."""
-    whole, _dot, rest = timestamp.replace("Z", "+00:00").partition(".")
-    offset = rest.lstrip("0123456789")
-    return datetime.fromisoformat(whole + offset).timestamp() + float(f"0.{rest[: len(rest) - len(offset)]}")

@@ -8,8 +8,10 @@ import itertools
 import os
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from .._core.durations import Deadline, format_duration
@@ -53,6 +55,7 @@ class Client:
             raise InputError("No project is set, and the credentials name none. Set project (gcp_project in roles).")
         self.project = project
         self._local = threading.local()
+        self.clock_lead = 0.0  # By how many seconds this host's clock was ahead of the last reply's date.
 
     def api(self, name: str, version: str = "v1") -> Api:
         return Api(self, name, version)
@@ -128,6 +131,8 @@ class Client:
             )
         except OSError as error:  # the base of every requests error
             raise ApiError(request.action, 0, str(error)) from error
+        if date := parsedate_tz(response.headers.get("Date", "")):
+            self.clock_lead = time.time() - mktime_tz(date)
         if response.status_code == 204:
             return {}
         try:

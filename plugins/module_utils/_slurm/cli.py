@@ -22,7 +22,7 @@ from .._core.durations import parse_duration
 from .._core.errors import DisruptionRefused, FlexstartError
 from .reconciler.hooks import HOOKS, run_hook
 from .reconciler.slurm import Slurm
-from .records import DEFAULT_CONFIG, Config, load_config
+from .records import DEFAULT_CONFIG, Config, load_config, read_partitions
 
 log = logging.getLogger("flexstart")
 
@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         config = load_config(args.config)
-        _become(config.slurm_user)
+        if args.command != "why":
+            _become(config.slurm_user)
         return 0 if _run(args, config) else EXIT_FAILED
     except FlexstartError as error:
         log.error("%s", error.msg)
@@ -59,23 +60,24 @@ def _run(args: argparse.Namespace, config: Config) -> bool:
         return run_hook(config, args.hook, args.nodes or os.environ.get("SLURM_JOB_NODELIST", ""), args.more)
 
     # Imported late: every job in the cluster pays for the epilog's start-up.
-    from .._compute.groups import list_groups
-    from .reconciler import admin, step
+    from .reconciler import admin, journal, step, why
 
     slurm = Slurm(config)
     if args.command == "check":
-        found = list_groups(step.connect(config), config.cluster_id)
+        found = admin.list_own_groups(config)
         print(f"Compute Engine answers for project {config.project}. This cluster's groups: {len(found)}.")
     elif args.command == "status":
-        status = admin.status(config)
-        print(json.dumps(status, indent=2) if args.json else admin.status_table(status["requests"]))
+        status = admin.status(config, slurm, with_requests=not args.brief)
+        print(json.dumps(status, indent=2) if args.json else admin.format_status(status))
+    elif args.command == "why":
+        print(why.explain(slurm, read_partitions(config.partitions_dir)[0], args.job))
     elif args.command == "usage":
         print(json.dumps(admin.usage(config, slurm), indent=2))
     elif args.command == "release":
         timeout = parse_duration("--timeout", args.timeout)
         print(json.dumps(admin.release(config, slurm, args.partitions, args.cancel_jobs, timeout), indent=2))
     elif args.dry_run:
-        print("\n".join(map(step.describe, step.preview(config, slurm))) or "Nothing to do.")
+        print("\n".join(map(journal.describe, step.preview(config, slurm))) or "Nothing to do.")
     elif slurm.is_in_control():
         return not step.reconcile(config, slurm)
     elif sys.stdout.isatty():
@@ -88,8 +90,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--config", default=DEFAULT_CONFIG, metavar="PATH", help="default: %(default)s")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    status = commands.add_parser("status", help="show each job's request")
+    status = commands.add_parser("status", help="show each job's request, and whatever needs attention")
     status.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    status.add_argument("--brief", action="store_true", help="leave out the requests, which cost an API read each")
+    why = commands.add_parser("why", help="tell what a job waits for, or why it is held (for any user)")
+    why.add_argument("job", metavar="JOB", help="as squeue shows it, such as 1234 or 1234_5")
     reconcile = commands.add_parser("reconcile", help="run one step, as the timer does")
     reconcile.add_argument("--dry-run", action="store_true", help="print the plan and change nothing")
     commands.add_parser("check", help="prove that Compute Engine can be read")
@@ -135,7 +140,7 @@ def _become(slurm_user: str) -> None:
     if os.geteuid() == user.pw_uid:
         return
     if os.geteuid() != 0:
-        raise FlexstartError(f"Run flexstart as root or {slurm_user}. Any user can see why a job waits in its comment.")
+        raise FlexstartError(f"Run flexstart as root or {slurm_user}. Any user can run: flexstart why JOB")
     os.initgroups(slurm_user, user.pw_gid)
     os.setgid(user.pw_gid)
     os.setuid(user.pw_uid)

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -23,21 +24,20 @@ class SlurmClient:
     bin_dir: str
 
     def run(self, program: str, *arguments: str, check: bool = True) -> str:
-        # Nothing is inherited: SQUEUE_USERS and its like would silently hide jobs.
-        environment = {
-            "SLURM_CONF": self.conf,
-            "SLURM_TIME_FORMAT": "%s",
-            "SLURM_BITSTR_LEN": "0",  # Else an array's task list is cut short.
-        }
         argv: list[str | bytes] = [f"{self.bin_dir}/{program}", *(argument.encode() for argument in arguments)]
         try:
-            done = execute(argv, f"run {program}", env=environment, timeout=_TIMEOUT)
+            done = execute(argv, f"run {program}", env=self._environment, timeout=_TIMEOUT)
         except FlexstartError as error:
             raise SlurmError(error.msg) from error
         # An unknown field is reported on stderr only.
         if check and (done.returncode or "format specification" in done.stderr):
             raise SlurmError(f"{program} {' '.join(arguments[:2])} failed: {(done.stderr or done.stdout).strip()}")
         return done.stdout
+
+    def quote_for_shell(self, program: str) -> str:
+        """How a script starts the program as `run` does."""
+        variables = (f"{name}={value}" for name, value in self._environment.items())
+        return shlex.join(["env", "-i", *variables, f"{self.bin_dir}/{program}"])
 
     def read_table(self, program: str, *fields: str, ended_jobs: bool = True) -> list[list[str]]:
         """For fields without free text. (--json would exit 0 with an empty list when slurmctld is down.)"""
@@ -51,6 +51,15 @@ class SlurmClient:
         """An administrator's free text. A newline in it can forge a row, so it never shares a call with states."""
         rows = (line.partition("|") for line in self._list(program, (key, text)).split("\n"))
         return [(left.strip(), right.strip()) for left, found, right in rows if found]
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        """Nothing is inherited: SQUEUE_USERS and its like would silently hide jobs."""
+        return {
+            "SLURM_CONF": self.conf,
+            "SLURM_TIME_FORMAT": "%s",
+            "SLURM_BITSTR_LEN": "0",  # Else an array's task list is cut short.
+        }
 
     def _list(self, program: str, fields: Iterable[str], ended_jobs: bool = True) -> str:
         # Without the colon, a field is cut at 20 characters.

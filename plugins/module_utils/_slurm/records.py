@@ -218,10 +218,3 @@ _FITS: dict[str, Callable[[Any], bool]] = {
 
 def _damaged(source: str, problem: object, fix: str) -> FlexstartError:
     return FlexstartError(f"Cannot read {source}: {problem}. {fix}")
-
-
-def load_partitions(folder: str) -> list[Partition]:
-    partitions, errors = read_partitions(folder)
-    if errors:
-        raise FlexstartError(errors[0])
-    return partitions

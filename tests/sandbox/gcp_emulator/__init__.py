@@ -58,6 +58,7 @@ Arranging (not logged, never faulted)
         stockout    requests stay ACCEPTED, with an indefinite estimate in lastAttempt
                     In every mode but the first, a pool that starts with nodes ends in ERROR
     fail_requests(zone, code="LIMIT_EXCEEDED", message=None)    they end as FAILED, until the next set_capacity
+    grant_request(group_name)       only that group's, whatever the capacity
     set_guest_attribute(name, "NAMESPACE/KEY", value)    as a VM's own PUT to the metadata server does
     expire_instance(name), age_groups(seconds)
     add_cluster(name, location, version=...), set_cluster_version(version, cluster="sandbox")

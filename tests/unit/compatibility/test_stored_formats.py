@@ -9,7 +9,7 @@ import yaml
 from ansible_runs import ROOT
 from ray_nodes import node
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import list_groups
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Owner, list_groups
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.policies import select_policies
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.templates import TEMPLATE
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.tables import from_body
@@ -81,8 +81,9 @@ def test_fstab_lines_still_mean_their_mounts():
 
 
 def test_a_groups_mark_and_name():
-    listing = SimpleNamespace(pages=lambda *_, **__: [{"items": {"zone": {"instanceGroupManagers": CLOUD["groups"]}}}])
-    [group] = list_groups(listing, CLUSTER_ID)
+    page = {"items": {"zone": {"instanceGroupManagers": CLOUD["groups"]}}}
+    [group] = list_groups(SimpleNamespace(version="v1", pages=lambda *_, **__: [page]), CLUSTER_ID)
+    assert Owner(CLUSTER_ID, "any installation").owns(group.mark)
     assert {"flexstart": 1, **asdict(group.mark)}.items() >= json.loads(CLOUD["groups"][0]["description"]).items()
 
 

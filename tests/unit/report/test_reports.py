@@ -34,7 +34,9 @@ REQUEST = {
     "vms": 0,
     "waited_seconds": None,
     "expires": None,
-    "last_error": "ZONE_EXHAUSTED",
+    "last_error": "RESOURCE_NOT_FOUND",
+    "health": "broken",
+    "deletion_error": None,
 }
 POOL = Row("pool", "wren", "sandbox", "would go")
 BUSY = Row("job", "7", "controller", "in use")
@@ -137,7 +139,8 @@ def test_pools_as_the_modules_report_them(run_module, cloud, monkeypatch):
         (slurm(required_lines={"slurm.conf": "Include x"}), "drift", True),
         (slurm(reconcile_error="The last reconcile step failed."), "broken", False),
         (request(), "broken", False),
-        (request(state="ACCEPTED"), "waiting", False),
+        (request(state="ACCEPTED", health="waiting"), "waiting", False),
+        (request(state="SUCCEEDED", deletion_error="INTERNAL_ERROR"), "broken", True),
         (ray({}), "ok", False),
         (ray(None), "broken", True),
         (ray({"team": "old"}), "drift", True),

@@ -5,43 +5,107 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
-from ..._compute.groups import describe_groups, list_groups
+from ..._compute.group_rows import describe_groups
+from ..._compute.groups import Group, Listing, list_groups, read_listing
+from ..._core.converge import BROKEN, UNKNOWN
 from ..._core.durations import Deadline, format_duration
 from ..._core.errors import DeadlineExceeded, DisruptionRefused, FlexstartError
 from ..._core.words import format_table
-from ..records import FORMAT, Config, load_partitions
-from .model import note
+from ..records import FORMAT, Config
+from . import checks, findings
+from .findings import Finding
+from .model import Setup, note
 from .slurm import Slurm
-from .step import connect, reconcile
+from .step import connect, read_clock, reconcile
 
 _POLL_SECONDS = 1.0
 
 
-def status(config: Config) -> dict[str, Any]:
-    compute = connect(config)
-    return {
-        "format": FORMAT,
-        "requests": describe_groups(compute, list_groups(compute, config.cluster_id), time.time()),
-    }
+def status(config: Config, slurm: Slurm, with_requests: bool = True) -> dict[str, Any]:
+    """Without the requests, which cost a read each, a cloud that does not answer is only a finding."""
+    setup = checks.read_setup(config)
+    problems = [*setup.errors, checks.find_lost_include(config, setup)]
+    found = []
+    report: dict[str, Any] = {"format": FORMAT}
+    try:
+        checks.refuse_copied_disk(config)
+    except FlexstartError as error:
+        problems.append(error.msg)
+    try:
+        compute = connect(config)
+        listing = read_listing(compute, setup.zones)
+        problems.append(checks.find_clock_error(compute.client))
+        if with_requests:
+            report["requests"], warnings = describe_groups(compute, _own(listing.groups, setup), read_clock(compute))
+            found += [Finding("slurm", "flexstart", UNKNOWN, warning) for warning in warnings]
+    except FlexstartError as error:
+        if with_requests:
+            raise
+        listing = Listing([], frozenset(setup.zones), error)
+    found += [Finding("slurm", "flexstart", BROKEN, problem, fails_drift=True) for problem in problems if problem]
+    if listing.error:
+        is_ours = bool(listing.unread_zones & setup.zones)
+        found.append(Finding("group", "-", UNKNOWN, listing.error.msg, fails_drift=is_ours))
+    found += findings.find_foreign_groups(setup.owner, listing.groups)
+    try:
+        found += _find_in_slurm(slurm, setup, _own(listing.groups, setup))
+    except FlexstartError as error:
+        found.append(Finding("job", "-", UNKNOWN, error.msg))
+    return {**report, "findings": [asdict(finding) for finding in found]}
 
 
-def status_table(requests: Sequence[dict[str, Any]]) -> str:
+def _find_in_slurm(slurm: Slurm, setup: Setup, groups: Sequence[Group]) -> Iterator[Finding]:
+    history, states = slurm.read_history(), slurm.read_partition_states()
+    nodes = slurm.read_nodes((), all_reasons=True)
+    for partition in setup.partitions:
+        if trouble := findings.find_partition_trouble(
+            partition, states.get(partition.name), history, nodes, time.time()
+        ):
+            yield trouble
+    yield from findings.find_held_jobs(history)
+    yield from findings.find_jobs_without_request(history, groups)
+
+
+def format_status(report: dict[str, Any]) -> str:
+    lines = [_format_requests(report["requests"])] if "requests" in report else []
+    rows = [(each["kind"], each["name"], each["health"], each["detail"]) for each in report["findings"]]
+    if rows:
+        lines.append("\n".join(format_table([("KIND", "NAME", "STATE", "DETAIL"), *rows])))
+    return "\n\n".join(lines) or "Nothing to report."
+
+
+def _format_requests(requests: Sequence[dict[str, Any]]) -> str:
     if not requests:
         return "No flex-start requests."
     rows = [("JOB", "PARTITION", "NODES", "ZONE", "STATE", "WAITED", "EXPIRES", "GROUP", "LAST ERROR")]
     for row in requests:
         waited = "-" if row["waited_seconds"] is None else format_duration(row["waited_seconds"])
-        error = note(row["last_error"], prefix="") if row["last_error"] else "-"
+        problem = f"Deletion failed. {row['deletion_error']}" if row["deletion_error"] else row["last_error"]
+        error = note(problem, prefix="") if problem else "-"
         where = (str(row["job_id"]), row["partition"], row["nodes"], row["zone"])
         rows.append((*where, row["state"], waited, row["expires"] or "-", row["group"], error))
     return "\n".join(format_table(rows))
 
 
+def list_own_groups(config: Config) -> list[Group]:
+    """It is an error if a zone of a partition cannot be read."""
+    setup = checks.read_setup(config)
+    return _own(list_groups(connect(config), zones=setup.zones), setup)
+
+
+def _own(groups: Sequence[Group], setup: Setup) -> list[Group]:
+    return [group for group in groups if setup.owner.owns(group.mark)]
+
+
 def usage(config: Config, slurm: Slurm) -> dict[str, Any]:
-    groups = list_groups(connect(config), config.cluster_id)
+    setup = checks.read_setup(config)
+    if setup.errors:
+        raise FlexstartError(setup.errors[0])
+    groups = list_own_groups(config)
     return {
         "format": FORMAT,
         "templates": sorted({group.template for group in groups if group.template}),
@@ -50,21 +114,23 @@ def usage(config: Config, slurm: Slurm) -> dict[str, Any]:
             {"name": group.name, "zone": group.zone, "partition": group.mark.partition, "job_id": group.mark.job_id}
             for group in groups
         ],
-        "jobs": {each.name: slurm.jobs_in(each.name, each.nodes) for each in load_partitions(config.partitions_dir)},
+        "jobs": {each.name: slurm.jobs_in(each.name, each.nodes) for each in setup.partitions},
     }
 
 
 def release(config: Config, slurm: Slurm, names: Sequence[str], cancel_jobs: bool, timeout: int) -> dict[str, Any]:
     """Close the partitions, and reconcile until none of their groups is left."""
     deadline = Deadline(timeout)
-    nodes_of = {partition.name: partition.nodes for partition in load_partitions(config.partitions_dir)}
+    checks.refuse_copied_disk(config)
+    setup = checks.read_setup(config)
+    nodes_of = {partition.name: partition.nodes for partition in setup.partitions}
+    zones = {zone.zone for partition in setup.partitions if partition.name in names for zone in partition.zones}
     # A partition without a record may be the site's own. Only the groups that bear its name are ours.
     ours = [name for name in names if name in nodes_of]
 
     def groups_left() -> list[str]:
-        return [
-            group.name for group in list_groups(connect(config), config.cluster_id) if group.mark.partition in names
-        ]
+        groups = _own(list_groups(connect(config), zones=zones or None), setup)
+        return [group.name for group in groups if group.mark.partition in names]
 
     def jobs_left() -> list[str]:
         jobs = list(dict.fromkeys(job for name in ours for job in slurm.jobs_in(name, nodes_of[name])))

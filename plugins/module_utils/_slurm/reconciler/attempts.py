@@ -5,29 +5,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..._compute.groups import NOT_REQUESTED, Group, Mark, ResizeRequest, Vm, format_time
+from ..._compute.group_vms import Vm
+from ..._compute.groups import Group, Mark, format_time
+from ..._compute.resize_requests import NOT_REQUESTED, PERMANENT, QUEUE_FULL, WRONG_ZONE, Failure, ResizeRequest
 from ..._core.durations import format_duration
 from .. import hostlist
 from ..records import START_AND_EXIT, Partition, Zone
+from .boots import BOOT_FAILED, NEVER_STARTED, describe_boot_failure
 from .model import (
     IN_USE,
     Action,
     CancelRequest,
     Cloud,
     Comment,
+    DeleteGroup,
     Fence,
     Job,
     Node,
     RequestVms,
     Requeue,
+    Setup,
     note,
     with_billed_tries,
 )
 
 # Bounds the failed boots of a job whose comment, and so our count, the site keeps overwriting.
 _MOST_RESTARTS = 10
+# Slurm delays a requeued job itself, but not an expedited one.
+_SHORTEST_ROUND = 60
 
 
 @dataclass(frozen=True)
@@ -43,12 +50,23 @@ class Attempt:
         """The group that counts. The others are kept, empty, as the record of which zones were tried."""
         return max(reversed(self.groups), key=lambda group: (group.running > 0, group.target_size > 0), default=None)
 
+    def is_overdue(self, group: Group, now: float) -> bool:
+        max_wait = self.partition.max_wait
+        return max_wait is not None and now > group.created + max_wait
 
-def find_attempts(
-    cluster_id: str, partitions: Sequence[Partition], jobs: Sequence[Job], groups: Sequence[Group]
-) -> list[Attempt]:
+    def is_only_queued(self, cloud: Cloud) -> bool:
+        """Nothing more is known of it in this step, as of most in a long queue."""
+        read = (cloud.requests, cloud.vms, cloud.read_errors)
+        active = [group for group in self.groups if group.target_size]
+        return len(active) == 1 and not any(active[0].name in mapping for mapping in read)
+
+
+def find_attempts(setup: Setup, jobs: Sequence[Job], groups: Sequence[Group]) -> list[Attempt]:
     """Jobs are matched by node, since a site may put our nodes in partitions of its own."""
     waiting = [job for job in jobs if job.configuring]
+    if not waiting:
+        return []
+    owner, partitions = setup.owner, setup.partitions
     index_of = {name: i for i, partition in enumerate(partitions) for name in hostlist.expand(partition.nodes)}
     groups_of: dict[object, list[Group]] = {}
     for group in groups:
@@ -63,7 +81,7 @@ def find_attempts(
             partition = partitions[index]
             duration = partition.run_duration(min(job.time_limit, partition.longest_job))
             nodes = hostlist.compress(names)
-            mark = Mark(cluster_id, partition.name, job.id, job.restarts, job.submitted, nodes, duration)
+            mark = Mark(owner.cluster_id, partition.name, *job.this_try, nodes, duration, owner.installation_id)
             attempts.append(Attempt(job, partition, tuple(names), mark, tuple(groups_of.get(mark.attempt, ()))))
     return attempts
 
@@ -74,11 +92,14 @@ class AttemptPlanner:
     cloud: Cloud
     nodes: Mapping[str, Node]  # the attempt's
     shared: frozenset[str]  # those that another job has too
-    blocked: bool  # another attempt's group holds one of the names
+    obstacle: str | None  # why it may not ask for these names yet
     now: float
 
     def plan(self) -> list[Action]:
         group = self.attempt.current
+        if self._unread_zones and not (group and group.target_size):
+            # It may have a group there, or an earlier job's may hold its names.
+            return self._say(f"Cannot read Compute Engine in {', '.join(self._unread_zones)}; trying again.")
         if group is None:
             return self._start()
         # A request that got through after its zone was given up would bring a second set of VMs.
@@ -97,11 +118,11 @@ class AttemptPlanner:
             return self._give_up("It was given nodes that run on an earlier job's VMs.", unless_group=absent)
         if len(job.billed_tries) >= partition.max_boot_attempts:
             # Slurm itself requeues a job whose node registers with too little, so no step sees those tries fail.
-            return self._give_up(
-                f"It got VMs {len(job.billed_tries)} times and never started. If slurmctld's log calls the nodes "
-                "INVAL, their GPUs, CPUs or memory fall short: check the image's drivers and node_options.",
-                hold=True,
+            why = (
+                f"It got VMs {len(job.billed_tries)} {NEVER_STARTED}. If slurmctld's log calls the nodes "
+                "INVAL, their GPUs, CPUs or memory fall short: check the image's drivers and node_options."
             )
+            return self._count_as_failed_boot(self._give_up(why, hold=True))
         return self._request_in(partition.zones, lambda zone: self._say(f"Waiting for VMs in {zone}."))
 
     def _follow(self, group: Group) -> list[Action]:
@@ -109,6 +130,8 @@ class AttemptPlanner:
         vms = self.cloud.vms.get(group.name)
         if vms is not None and len(vms) == len(self.nodes):
             return self._boot(group, list(vms.values()))
+        if error := self.cloud.read_errors.get(group.name):
+            return self._say(f"Cannot read Compute Engine; trying again. {error}")
         if request is None:
             return []  # not read in this step
         if request.state == "SUCCEEDED":
@@ -121,58 +144,116 @@ class AttemptPlanner:
             return self._complete(group)
         waiting = f"Waiting for VMs in {group.zone}."
         # Moving on must wait for CANCELLED to be read: the cancel can lose a race with fulfilment.
-        cancel: list[Action] = [CancelRequest(group)] if request.state == "ACCEPTED" and self._overdue(group) else []
+        cancel: list[Action] = [CancelRequest(group)] if self._should_leave(group, request) else []
         return cancel + (self._explain(f"{waiting} {request.failure.text}") if request.failure else self._say(waiting))
+
+    def _should_leave(self, group: Group, request: ResizeRequest) -> bool:
+        """In the last zone, an indefinite wait is still better than starting again at the back of the first queue."""
+        if request.state != "ACCEPTED" or self._unread_zones:
+            return False
+        return self._overdue(group) or (request.is_indefinite and bool(self._untried_zones))
 
     def _request_in(self, zones: Sequence[Zone], report: Callable[[str], list[Action]]) -> list[Action]:
         """In the first of the zones that has not refused in this step."""
-        if self.blocked:
-            return self._say("Waiting for an earlier job's VMs to give up these node names.")
+        if self.obstacle:
+            return self._say(self.obstacle)
         for zone in zones:
             rejection = self.cloud.rejections.get(self.attempt.mark.group_name(zone.zone))
             if rejection is None:
                 return [RequestVms(self.attempt.mark, zone.zone, create=zone), *report(zone.zone)]
             failure = rejection.failure
-            if failure.permanent:
+            if failure.kind == PERMANENT:
                 return self._give_up(failure.text, hold=True)
-            if not rejection.definite:
-                break  # the request may have got through
-        return self._explain(f"Trying again. {failure.text}")
+            if not rejection.definite or failure.kind == QUEUE_FULL:
+                return self._try_again(failure)  # here: the request may have got through, or only waits its turn
+        if all(self._is_wrong_zone(zone.zone) for zone in zones):
+            return self._after_last_zone(failure.text, failure)
+        return self._try_again(failure)
 
     def _complete(self, group: Group) -> list[Action]:
         """The group has no request: a step was killed between the two inserts, or the second was refused."""
         rejection = self.cloud.rejections.get(group.name)
         if rejection is None:
-            return [] if self.blocked or group.deleting else [RequestVms(group.mark, group.zone)]
-        if rejection.definite or rejection.failure.permanent or self._overdue(group):
-            return self._after_failure(group, ResizeRequest("FAILED", rejection.failure))
-        return self._explain(f"Trying again. {rejection.failure.text}")
+            return [] if self.obstacle or group.deleting else [RequestVms(group.mark, group.zone)]
+        failure = rejection.failure
+        is_final = failure.kind == PERMANENT or (rejection.definite and failure.kind != QUEUE_FULL)
+        if is_final or self._overdue(group):
+            return self._after_failure(group, ResizeRequest("FAILED", failure))
+        return self._try_again(failure)
+
+    def _try_again(self, failure: Failure) -> list[Action]:
+        if failure.kind == QUEUE_FULL:
+            return self._say(f"Waiting for room in Google's queue, which takes only so many requests. {failure.text}")
+        return self._explain(f"Trying again. {failure.text}")
 
     def _after_failure(self, group: Group, request: ResizeRequest) -> list[Action]:
         if request.state == "FAILED":
             why = f"The request in {group.zone} failed."
         elif self._overdue(group):
             why = f"No VMs in {group.zone} within max_wait."
+        elif request.is_indefinite:
+            why = f"Google expects no capacity in {group.zone}."
         else:
             why = f"The request in {group.zone} was cancelled."
         if request.failure:
             why += f" {request.failure.text}"
-            if request.failure.permanent and request.state == "FAILED":
-                return self._give_up(why, hold=True)
-        tried = {group.zone for group in self.attempt.groups}
-        if untried := [zone for zone in self.attempt.partition.zones if zone.zone not in tried]:
-            return self._request_in(untried, lambda zone: self._explain(f"Moving on to {zone}. {why}"))
+        refusal = (request.failure or Failure(why)) if request.state == "FAILED" else None
+        if refusal and refusal.kind == PERMANENT:
+            return self._give_up(why, hold=True)
+        if self._untried_zones:
+            return self._request_in(self._untried_zones, lambda zone: self._explain(f"Moving on to {zone}. {why}"))
+        return self._after_last_zone(why, refusal)
+
+    def _after_last_zone(self, why: str, refusal: Failure | None) -> list[Action]:
+        groups = self.attempt.groups
+        if refusal:
+            if all(self._is_wrong_zone(zone.zone) for zone in self.attempt.partition.zones):
+                return self._give_up(f"No zone of the partition takes this request. {why}", hold=True)
+            if any(group.name not in self.cloud.requests for group in groups):
+                return []  # not read in this step
+            if second_chance := self._plan_second_chance(why, refusal):
+                return second_chance
+        if self.attempt.job.restarts and groups and self.now < groups[0].created + _SHORTEST_ROUND:
+            return self._explain(f"No zone is left to try; starting again within a minute. {why}")
         return self._give_up(f"No zone is left to try. {why}")
+
+    def _plan_second_chance(self, why: str, refusal: Failure) -> list[Action]:
+        for group in self.attempt.groups:
+            state = self.cloud.requests[group.name].state
+            if state == "CANCELLED" and not self._overdue(group):
+                # It left this queue for a zone that then refused. Without its group, the zone counts as untried.
+                return [DeleteGroup(group), *self._explain(f"Going back to {group.zone}. {why}")]
+            if state == NOT_REQUESTED and refusal.kind == WRONG_ZONE and group.name not in self.cloud.rejections:
+                # An earlier step's refusal left no trace, and decides whether the job is held.
+                return self._say(self.obstacle) if self.obstacle else [RequestVms(group.mark, group.zone)]
+        return []
+
+    def _is_wrong_zone(self, zone: str) -> bool:
+        name = next((g.name for g in self.attempt.groups if g.zone == zone), self.attempt.mark.group_name(zone))
+        answer = self.cloud.rejections.get(name) or self.cloud.requests.get(name)
+        return bool(answer and answer.failure and answer.failure.kind == WRONG_ZONE)
+
+    @property
+    def _untried_zones(self) -> list[Zone]:
+        tried = {group.zone for group in self.attempt.groups}
+        return [zone for zone in self.attempt.partition.zones if zone.zone not in tried]
+
+    @property
+    def _unread_zones(self) -> list[str]:
+        return [zone.zone for zone in self.attempt.partition.zones if zone.zone in self.cloud.unread_zones]
 
     def _boot(self, group: Group, vms: Sequence[Vm]) -> list[Action]:
         margin = self.attempt.partition.boot_margin
         late = [name for name, node in self.nodes.items() if not node.up]
+        reports = self.cloud.boot_failures.get(group.name, {})
+        if failed := next((name for name in late if name in reports), None):
+            ending = self._lost_vms(describe_boot_failure(failed, reports[failed]))
+            return self._count_as_failed_boot(ending, reports[failed].lines)
         started = [self._started(vm, group) for vm in vms]
         if late and self.now > max(started) + margin:
-            return self._lost_vms(
-                f"{hostlist.compress(late)} in {group.zone} did not join Slurm within {format_duration(margin)}. "
-                "Check the image and the start-up script."
-            )
+            why = f"{hostlist.compress(late)} in {group.zone} did not join Slurm within {format_duration(margin)}."
+            advice = self.cloud.clock_error or "Check the image and the start-up script."
+            return self._count_as_failed_boot(self._lost_vms(f"{BOOT_FAILED}: {why} {advice}"))
         expires = min(started) + group.mark.run_duration
         if self.now + self.attempt.job.time_limit + START_AND_EXIT / 2 > expires:
             return self._lost_vms(f"Its VMs in {group.zone} would expire before its time limit.")
@@ -185,8 +266,11 @@ class AttemptPlanner:
         return by_expiry if 0 < by_expiry < self.now + START_AND_EXIT else vm.created
 
     def _overdue(self, group: Group) -> bool:
-        max_wait = self.attempt.partition.max_wait
-        return max_wait is not None and self.now > group.created + max_wait
+        return self.attempt.is_overdue(group, self.now)
+
+    def _count_as_failed_boot(self, actions: Sequence[Action], output: tuple[str, ...] = ()) -> list[Action]:
+        name = self.attempt.partition.name
+        return [replace(a, failed_boot_in=name, output=output) if isinstance(a, Requeue) else a for a in actions]
 
     def _lost_vms(self, why: str) -> list[Action]:
         """These tries are billed, so there are only a few."""

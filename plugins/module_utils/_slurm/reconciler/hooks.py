@@ -16,22 +16,18 @@ from typing import Any
 
 from ..._core.errors import FlexstartError
 from .. import hostlist
-from ..records import Config, load_partitions
+from ..records import Config, read_partitions
 from .model import IN_USE, Fence
 from .slurm import Slurm
 
 log = logging.getLogger("flexstart")
 
-HOOKS = ("resume", "suspend", "resume-fail", "epilog")
+HOOKS = ("resume", "suspend", "resume-fail", "epilog", "fence")
 
 
 def run_hook(config: Config, hook: str, nodes: str, more: Sequence[str]) -> bool:
     """False if anything failed. Slurm only logs that; the timer's next step makes up for it."""
-    try:
-        partitions = load_partitions(config.partitions_dir)
-    except FlexstartError as error:
-        log.error("%s", error.msg)
-        partitions = []
+    partitions, _errors = read_partitions(config.partitions_dir)  # A step reports them.
     names = set(hostlist.expand(nodes))
     flex_nodes = {name for partition in partitions for name in hostlist.expand(partition.nodes)}
     ours = names & flex_nodes
@@ -39,10 +35,8 @@ def run_hook(config: Config, hook: str, nodes: str, more: Sequence[str]) -> bool
         if not ours:
             return True
         slurm = Slurm(config)
-        if hook == "epilog":
-            # The nodes stay COMPLETING until we exit, so this takes no lock and makes no API call.
-            found = ((name, node) for name, node in slurm.read_nodes(partitions).items() if name in ours)
-            slurm.apply(Fence(tuple(name for name, node in found if not node.off and not node.closed), IN_USE))
+        if hook in ("epilog", "fence"):  # The epilog script runs the site's epilog itself, and then the second.
+            _fence_free_nodes(slurm, ours, flex_nodes)
             return True
         if hook == "resume":
             try:
@@ -53,6 +47,19 @@ def run_hook(config: Config, hook: str, nodes: str, more: Sequence[str]) -> bool
         from .step import reconcile
 
         return not reconcile(config, slurm, unless_one_waits=True)
+
+
+def _fence_free_nodes(slurm: Slurm, ended: Set[str], flex_nodes: Set[str]) -> None:
+    """Those of other ended jobs too, whose epilogs then have nothing to do.
+
+    The nodes stay COMPLETING until we exit, so this takes no lock and makes no API call.
+    """
+    names = [
+        name
+        for name, node in slurm.read_nodes(()).items()
+        if name in flex_nodes and not node.off and not node.closed and (name in ended or "idle" in node.flags)
+    ]
+    slurm.apply(Fence(tuple(names), IN_USE))
 
 
 @contextmanager

@@ -9,9 +9,11 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Union
 
-from ..._compute.groups import Failure, Group, Mark, ResizeRequest, Vm
+from ..._compute.group_vms import BootFailure, Vm
+from ..._compute.groups import Group, Mark, Owner
+from ..._compute.resize_requests import Failure, ResizeRequest
 from ..._core.words import to_one_line
-from ..records import Zone
+from ..records import Partition, Zone
 
 # Starts every node reason and job comment that we write.
 PREFIX = "flexstart: "
@@ -37,9 +39,20 @@ _SLURM_REASONS = (
 
 
 @dataclass(frozen=True)
-class Job:
-    """A job that holds nodes."""
+class Setup:
+    """What the role has written on this controller."""
 
+    owner: Owner
+    partitions: Sequence[Partition]
+    errors: Sequence[str] = ()  # one for each record that cannot be read
+
+    @property
+    def zones(self) -> set[str]:
+        return {zone.zone for partition in self.partitions for zone in partition.zones}
+
+
+@dataclass(frozen=True)
+class Job:
     id: int
     # What scontrol takes: "12_3" for an array's task, whose plain id may stand for the whole array.
     handle: str
@@ -49,10 +62,20 @@ class Job:
     restarts: int = 0
     submitted: int = 0
     comment: str = ""
+    # Only Slurm.read_history reads these.
+    partitions: tuple[str, ...] = ()
+    reason: str = ""
+    started: int = 0
+    ended: int = 0
 
     @property
     def configuring(self) -> bool:
         return self.state == "CONFIGURING"
+
+    @property
+    def this_try(self) -> tuple[int, int, int]:
+        """Equal to `try_of` the groups that were made for it since its last requeue."""
+        return (self.id, self.restarts, self.submitted)
 
     @property
     def billed_tries(self) -> frozenset[int]:
@@ -128,12 +151,16 @@ class Rejection:
 class Cloud:
     """The mappings are by group name, and hold only what was worth reading."""
 
-    groups: Sequence[Group]  # oldest first
+    groups: Sequence[Group]  # those with this cluster's id, whoever owns them, oldest first
     requests: Mapping[str, ResizeRequest] = field(default_factory=dict)
     vms: Mapping[str, Mapping[str, Vm]] = field(default_factory=dict)
     # The nodes that a group still has, if it has lost some.
     members: Mapping[str, Sequence[str]] = field(default_factory=dict)
     rejections: Mapping[str, Rejection] = field(default_factory=dict)
+    boot_failures: Mapping[str, Mapping[str, BootFailure]] = field(default_factory=dict)
+    read_errors: Mapping[str, str] = field(default_factory=dict)
+    unread_zones: frozenset[str] = frozenset()  # `groups` may lack any of theirs
+    clock_error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -181,6 +208,16 @@ class Requeue:
     hold: bool = False
     # The decision rests on this group's absence, which a list alone does not prove.
     unless_group: tuple[Mark, str] | None = None
+    failed_boot_in: str | None = None  # a partition
+    output: tuple[str, ...] = ()  # The VM's last lines, for the journal. A comment has room for fewer.
+
+
+@dataclass(frozen=True)
+class ClosePartition:
+    """Jobs can still be submitted, and those that have nodes carry on."""
+
+    partition: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -207,9 +244,13 @@ class DeleteVms:
     nodes: tuple[str, ...]
 
 
-SlurmAction = Union[Comment, Fence, PowerDown, RecountGpus, Reopen, Requeue]
+SlurmAction = Union[ClosePartition, Comment, Fence, PowerDown, RecountGpus, Reopen, Requeue]
 CloudAction = Union[RequestVms, CancelRequest, DeleteGroup, DeleteVms]
 Action = Union[SlurmAction, CloudAction]
+
+
+def try_of(group: Group) -> tuple[int, int, int]:
+    return (group.mark.job_id, group.mark.restarts, group.mark.submitted)
 
 
 def note(text: str, prefix: str = PREFIX) -> str:

@@ -32,18 +32,23 @@ from .model import (
     RecountGpus,
     Reopen,
     RequestVms,
+    Setup,
     note,
+    try_of,
 )
+from .vanished import find_suspects, plan_vanished
 
 UNUSED = note("no job needs it; flex nodes power up only for a job")
 REFUSED = note("Slurm refused its registration; slurmctld's log says why")
 
 
-def plan(cluster_id: str, partitions: Sequence[Partition], cloud: Cloud, cluster: Cluster, now: float) -> list[Action]:
-    attempts = find_attempts(cluster_id, partitions, cluster.jobs, cloud.groups)
-    names_of = {group.name: cloud.members.get(group.name, hostlist.expand(group.mark.nodes)) for group in cloud.groups}
+def plan(setup: Setup, cloud: Cloud, cluster: Cluster, now: float) -> list[Action]:
+    partitions = setup.partitions
+    groups = [group for group in cloud.groups if setup.owner.owns(group.mark)]
+    attempts = find_attempts(setup, cluster.jobs, groups)
+    names_of = {group.name: cloud.members.get(group.name, hostlist.expand(group.mark.nodes)) for group in groups}
     holders: dict[str, set[object]] = {}
-    for group in cloud.groups:
+    for group in groups:
         for name in names_of[group.name]:
             holders.setdefault(name, set()).add(group.mark.attempt)
     # Where jobs share a node, one that has started wins.
@@ -52,31 +57,60 @@ def plan(cluster_id: str, partitions: Sequence[Partition], cloud: Cloud, cluster
 
     actions = list(_plan_nodes({n: s for n, s in cluster.nodes.items() if n in flex_nodes}, job_on, holders))
     actions += _plan_recount(partitions, cluster.nodes)
+    suspects = find_suspects(cluster.jobs, groups)
+    actions += plan_vanished(suspects, setup, cloud, cluster.nodes)
     wanted = {group.name for attempt in attempts for group in attempt.groups}
-    for group in cloud.groups:
+    wanted |= _find_groups_without_record(setup, groups, cluster.jobs)
+    # An emptied group is the only evidence that a running job has lost its VMs.
+    wanted |= {suspect.group.name for suspect in suspects if not suspect.group.target_size}
+    for group in groups:
         if group.name not in wanted:
             actions += _plan_release(group, names_of[group.name], cluster.nodes, job_on)
-    actions += _plan_attempts(attempts, cloud, cluster, holders, now)
+    actions += _plan_attempts(attempts, setup, cloud, cluster, holders, now)
     # A job that has started has its boot tries again, should it be requeued.
     actions += [Comment(job, job.last_note) for job in cluster.jobs if job.state == "RUNNING" and job.billed_tries]
     return _merge_fences(actions)
 
 
+def _find_groups_without_record(setup: Setup, groups: Sequence[Group], jobs: Sequence[Job]) -> set[str]:
+    """A waiting job keeps its place in the queue while its partition's record is damaged."""
+    if not setup.errors:
+        return set()
+    known = {partition.name for partition in setup.partitions}
+    waiting = {job.this_try for job in jobs if job.configuring}
+    return {group.name for group in groups if group.mark.partition not in known and try_of(group) in waiting}
+
+
 def _plan_attempts(
-    attempts: Sequence[Attempt], cloud: Cloud, cluster: Cluster, holders: Mapping[str, set[object]], now: float
+    attempts: Sequence[Attempt],
+    setup: Setup,
+    cloud: Cloud,
+    cluster: Cluster,
+    holders: Mapping[str, set[object]],
+    now: float,
 ) -> Iterator[Action]:
+    foreign = [group for group in cloud.groups if group.target_size and not setup.owner.owns(group.mark)]
+    foreign_names = {name for group in foreign for name in hostlist.expand(group.mark.nodes)}
     jobs_on = Counter(name for job in cluster.jobs for name in job.nodes)
     claimed: set[str] = set()
-    for attempt in attempts:
-        if any(name not in cluster.nodes for name in attempt.nodes):
-            continue
+
+    def find_obstacle(attempt: Attempt) -> str | None:
         own = {attempt.mark.attempt}
+        if not foreign_names.isdisjoint(attempt.nodes):
+            return "Waiting for node names that another controller with this cluster's id holds. See flexstart status."
+        if any(name in claimed or not holders.get(name, own) <= own for name in attempt.nodes):
+            return "Waiting for an earlier job's VMs to give up these node names."
+        return None
+
+    for attempt in attempts:
+        if attempt.is_only_queued(cloud) or any(name not in cluster.nodes for name in attempt.nodes):
+            continue
         actions = AttemptPlanner(
             attempt,
             cloud,
             nodes={name: cluster.nodes[name] for name in attempt.nodes},
             shared=frozenset(name for name in attempt.nodes if jobs_on[name] > 1),
-            blocked=any(name in claimed or not holders.get(name, own) <= own for name in attempt.nodes),
+            obstacle=find_obstacle(attempt),
             now=now,
         ).plan()
         if any(isinstance(action, RequestVms) for action in actions):
@@ -144,6 +178,8 @@ def _plan_release(
     free = tuple(name for name in names if _is_released(nodes.get(name), job_on.get(name)))
     if len(free) == len(names):
         return [DeleteGroup(group)] if group.running else [CancelRequest(group), DeleteGroup(group)]
+    if not group.running:
+        return [CancelRequest(group)]  # Its VMs would come under the names of another job's.
     # A job that shrank, or took only some of these nodes, could keep the others billed for days.
     in_use = any(name in job_on and not job_on[name].configuring for name in names)
     return [DeleteVms(group, free)] if free and in_use and not group.deleting else []

@@ -12,7 +12,20 @@ from dataclasses import replace
 from .. import hostlist
 from ..client import SlurmClient, SlurmError
 from ..records import Config, Partition
-from .model import PREFIX, UNLIMITED, Cluster, Comment, Fence, Job, Node, PowerDown, RecountGpus, Reopen, SlurmAction
+from .model import (
+    PREFIX,
+    UNLIMITED,
+    ClosePartition,
+    Cluster,
+    Comment,
+    Fence,
+    Job,
+    Node,
+    PowerDown,
+    RecountGpus,
+    Reopen,
+    SlurmAction,
+)
 
 # One argument holds 128 KiB on Linux.
 _NODES_PER_COMMAND = 4000
@@ -23,7 +36,7 @@ _GPUS_IN_USE = re.compile(r"\bgpu(:[^:,]+)?:[1-9][0-9]*(\(|,|$)")
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"}
 _ENDED |= {"REVOKED", "TIMEOUT"}
 # These may still show their last nodes. Any state in neither set counts as using its nodes.
-_QUEUED = {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+_QUEUED = {"EXPEDITING", "PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 
 
 class Slurm:
@@ -56,12 +69,12 @@ class Slurm:
         ours = {name for partition in partitions for name in hostlist.expand(partition.nodes)}
         return Cluster(nodes, jobs if all(ours.isdisjoint(job.nodes) for job in jobs) else self._with_comments(jobs))
 
-    def read_nodes(self, partitions: Sequence[Partition]) -> dict[str, Node]:
+    def read_nodes(self, partitions: Sequence[Partition], all_reasons: bool = False) -> dict[str, Node]:
         nodes = {}
         for names, state in self._client.read_table("sinfo", "NodeList", "StateComplete"):
             node = Node(frozenset(state.lower().rstrip("*").split("+")))
             nodes.update(dict.fromkeys(hostlist.expand(names), node))
-        if any(node.closed for node in nodes.values()):
+        if all_reasons or any(node.closed for node in nodes.values()):
             for names, reason in self._client.read_texts("sinfo", "NodeList", "Reason"):
                 for name in hostlist.expand(names) if reason != "none" and hostlist.is_valid(names) else ():
                     if name in nodes:
@@ -87,6 +100,33 @@ class Slurm:
             ]
         except ValueError as error:
             raise SlurmError(f"squeue printed a value that is not understood: {error}") from error
+
+    def read_history(self) -> list[Job]:
+        """Every job that Slurm remembers, without its nodes. Only a job that has ended has an end."""
+        fields = ("JobID", "JobArrayID", "State", "RestartCnt", "Partition", "SubmitTime", "StartTime", "EndTime")
+        rows = self._client.read_table("squeue", *fields)
+        reasons = dict(self._client.read_texts("squeue", "JobID", "Reason"))
+        jobs = [
+            Job(
+                id=_number(id_),
+                handle=handle,
+                state=state,
+                nodes=(),
+                time_limit=UNLIMITED,
+                restarts=_number(restarts),
+                submitted=_number(submitted),
+                partitions=tuple(partitions.split(",")),
+                reason=reasons.get(id_, ""),
+                started=_number(started),
+                ended=_number(ended) if state in _ENDED else 0,
+            )
+            for id_, handle, state, restarts, partitions, submitted, started, ended in rows
+        ]
+        return self._with_comments(jobs)
+
+    def read_partition_states(self) -> dict[str, str]:
+        """As sinfo words them: up, down, drain or inact."""
+        return {row[0]: row[1] for row in self._client.read_table("sinfo", "PartitionName", "Available")}
 
     def jobs_in(self, name: str, node_names: str) -> list[str]:
         """The unfinished jobs that are queued for the partition or hold the nodes, as scancel takes them."""
@@ -124,10 +164,7 @@ class Slurm:
 
     def close_partition(self, name: str) -> bool:
         """Stop it taking or starting jobs. False if it was so already, or does not exist."""
-        states = [
-            state for found, state in self._client.read_table("sinfo", "PartitionName", "Available") if found == name
-        ]
-        if all(state.startswith("inact") for state in states):
+        if self.read_partition_states().get(name, "inact").startswith("inact"):
             return False
         self._client.run("scontrol", "update", f"PartitionName={name}", "State=INACTIVE")
         return True
@@ -148,6 +185,8 @@ class Slurm:
             self._update(action.nodes, "POWER_DOWN_FORCE", action.reason)
         elif isinstance(action, Reopen):
             self._update(action.nodes, "RESUME")
+        elif isinstance(action, ClosePartition):
+            self._client.run("scontrol", "update", f"PartitionName={action.partition}", "State=DOWN")
         elif isinstance(action, RecountGpus):
             # Every flex partition has this setting already. A reconfigure would undo an administrator's changes.
             self._client.run("scontrol", "update", f"PartitionName={action.partition}", "OverSubscribe=EXCLUSIVE")
@@ -182,6 +221,11 @@ class Slurm:
 
 def _batches(nodes: Sequence[str]) -> list[Sequence[str]]:
     return [nodes[start : start + _NODES_PER_COMMAND] for start in range(0, len(nodes), _NODES_PER_COMMAND)]
+
+
+def _number(text: str) -> int:
+    """A time that is not known yet is printed as a word."""
+    return int(text) if text.isdecimal() else 0
 
 
 def _limit(text: str) -> int:

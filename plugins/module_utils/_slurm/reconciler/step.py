@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One reconcile step: lock, read the cloud, read Slurm, plan, apply."""
+"""One reconcile step: lock, list the groups, release what has ended, read the details, and serve the waiting jobs."""
 
 from __future__ import annotations
 
@@ -12,48 +12,47 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
-from ..._compute import groups
-from ..._compute.groups import Failure, Group, ResizeRequest, Vm
+from ..._compute.groups import group_exists, read_listing
+from ..._core.durations import Deadline
 from ..._core.errors import FlexstartError
-from ..._core.parallel import in_parallel
 from ..._gcp.client import Api, Client, RetryPolicy
 from ..._gcp.settings import resolve_settings
 from ..._host.locks import release_lock, take_lock
-from .. import hostlist
-from ..records import Config, Partition, load_partitions
+from ..records import Config
+from . import checks
 from .attempts import find_attempts
+from .boots import plan_closing, plan_prolog_comments
+from .journal import describe
 from .model import (
     Action,
-    CancelRequest,
     Cloud,
-    CloudAction,
     Comment,
-    DeleteGroup,
     DeleteVms,
     Fence,
     Job,
     PowerDown,
     RecountGpus,
-    Rejection,
     Reopen,
-    RequestVms,
     Requeue,
     SlurmAction,
     note,
+    try_of,
     with_billed_tries,
 )
 from .planner import plan
+from .reading import DetailReader, to_cloud
 from .slurm import Slurm
+from .writing import CloudWriter
 
 log = logging.getLogger("flexstart")
 
 # The next step is seconds away, so this one gives up early instead of keeping the lock.
 RETRY = RetryPolicy(max_delay=1, max_faults=4)
 _API_SECONDS = 60
+_DETAIL_SECONDS = 15
 _LOCK_SECONDS = 180
 _MAX_ROUNDS = 5
 _SLURM_CHANGES = (Fence, PowerDown, RecountGpus, Reopen, Requeue)
-_CLOUD_ACTIONS = (RequestVms, CancelRequest, DeleteGroup, DeleteVms)
 
 
 def connect(config: Config) -> Api:
@@ -68,102 +67,97 @@ def connect(config: Config) -> Api:
     return Client(resolve_settings(options, {}), RETRY).api("compute", config.compute_api)
 
 
+def read_clock(compute: Api) -> float:
+    """Google's time, since every time that it is compared with is Google's."""
+    return time.time() - checks.measure_clock_lead(compute.client)
+
+
 def reconcile(config: Config, slurm: Slurm, *, unless_one_waits: bool = False) -> list[str]:
-    """Run a step, and return the errors of the actions that failed. A failed read raises, and deletes nothing."""
+    """Run a step, and return what went wrong. It raises if it can read nothing of Slurm or of the cloud."""
+    checks.refuse_copied_disk(config)
     with _locked(config.lock_path, unless_one_waits) as locked:
         return _Step(config, slurm).run() if locked else []
 
 
 def preview(config: Config, slurm: Slurm) -> list[Action]:
-    partitions = load_partitions(config.partitions_dir)
-    cloud = read_cloud(connect(config), config.cluster_id, partitions, slurm.read_jobs())
-    return plan(config.cluster_id, partitions, cloud, slurm.read(partitions), time.time())
-
-
-def read_cloud(compute: Api, cluster_id: str, partitions: Sequence[Partition], jobs: Sequence[Job]) -> Cloud:
-    """`jobs` only chooses what is worth reading: one request for each job that still waits for one."""
-    listed = groups.list_groups(compute, cluster_id)
-    followed = [group for attempt in find_attempts(cluster_id, partitions, jobs, listed) if (group := attempt.current)]
-
-    def read_requests(some: list[Group]) -> dict[str, ResizeRequest]:
-        return dict(in_parallel(lambda group: (group.name, groups.read_request(compute, group)), some))
-
-    requests = read_requests([group for group in followed if not group.fulfilled])
-    booting = [group for group in followed if group.fulfilled or requests[group.name].state == "SUCCEEDED"]
-    vms = _read_vms(compute, booting)
-    # VMs can come and go while a request is still queued. Only its state tells whether they are lost.
-    requests.update(read_requests([g for g in booting if g.name not in requests and len(vms[g.name]) < _size(g)]))
-    shrunk = [group for group in listed if 0 < group.target_size < _size(group)]
-    members = dict(in_parallel(lambda group: (group.name, list(groups.read_members(compute, group))), shrunk))
-    return Cloud(listed, requests, vms, members)
-
-
-def describe(action: Action) -> str:
-    """A line for the journal and for --dry-run."""
-    if isinstance(action, Comment):
-        return f"comment on job {action.job.handle}: {action.text}"
-    if isinstance(action, Requeue):
-        return f"{'hold' if action.hold else 'requeue'} job {action.job.handle}: {action.reason}"
-    if isinstance(action, (Fence, PowerDown)):
-        verb = "fence" if isinstance(action, Fence) else "power down"
-        return f"{verb} {hostlist.compress(action.nodes)}: {action.reason}"
-    if isinstance(action, Reopen):
-        return f"return {hostlist.compress(action.nodes)} to service"
-    if isinstance(action, RecountGpus):
-        return f"have Slurm count the GPUs in use in {action.partition} again"
-    if isinstance(action, RequestVms):
-        mark = action.mark
-        return f"request {mark.nodes} in {action.zone} for job {mark.job_id} (group {mark.group_name(action.zone)})"
-    group = f"group {action.group.name} in {action.group.zone} (job {action.group.mark.job_id})"
-    if isinstance(action, DeleteVms):
-        return f"delete {hostlist.compress(action.nodes)} from {group}"
-    return f"cancel the request of {group}" if isinstance(action, CancelRequest) else f"delete {group}"
+    checks.refuse_copied_disk(config)
+    return _Step(config, slurm).preview()
 
 
 class _Step:
     def __init__(self, config: Config, slurm: Slurm) -> None:
-        self._cluster_id = config.cluster_id
+        self._config = config
         self._slurm = slurm
-        self._partitions = load_partitions(config.partitions_dir)
+        self._setup = checks.read_setup(config)
         self._errors: list[str] = []
         self._changed: set[Action] = set()
-        jobs = slurm.read_jobs()
+        self._compute: Api
+        self._cloud: Cloud
+
+    def run(self) -> list[str]:
+        self._report(*self._setup.errors, checks.find_lost_include(self._config, self._setup))
+        jobs = self._slurm.read_jobs()
         try:
-            self._compute = connect(config)
-            self._cloud = read_cloud(self._compute, self._cluster_id, self._partitions, jobs)
+            self._list_groups()
         except FlexstartError as error:
             self._tell_waiting_jobs(error)
             raise
+        writer = CloudWriter(self._compute, self._report)
+        if self._has_ended_attempts(jobs):
+            # No other read comes before this. Deleting single VMs has to wait for their group's members.
+            self._allow(_API_SECONDS)
+            writer.release([action for action in self._settle_slurm() if not isinstance(action, DeleteVms)])
+        self._read_details(jobs)
+        self._serve_jobs(writer)
+        self._allow(_DETAIL_SECONDS)
+        writer.check_deletions()
+        self._explain_failures(writer)
+        return self._errors
 
-    def run(self) -> list[str]:
-        actions = self._settle_slurm()
-        # A refusal leaves no trace in the cloud, so what follows from it has to be planned in this step.
-        while rejections := self._change_cloud(actions):
-            self._cloud = replace(self._cloud, rejections={**self._cloud.rejections, **rejections})
+    def preview(self) -> list[Action]:
+        self._report(*self._setup.errors)
+        jobs = self._slurm.read_jobs()
+        self._list_groups()
+        self._read_details(jobs)
+        return self._plan()
+
+    def _list_groups(self) -> None:
+        self._compute = connect(self._config)
+        listing = read_listing(self._compute, self._setup.zones, wait_if_busy=False)
+        self._cloud = to_cloud(listing, self._setup, checks.find_clock_error(self._compute.client))
+        self._report(self._cloud.clock_error, *checks.describe_twins(self._setup.owner, self._cloud.groups).values())
+        if listing.error and listing.unread_zones & self._setup.zones:
+            self._report(listing.error.msg)
+        elif listing.error:
+            log.warning("%s The partitions' zones were read.", listing.error.msg)
+
+    def _has_ended_attempts(self, jobs: Sequence[Job]) -> bool:
+        live = {job.this_try for job in jobs if job.state != "COMPLETING"}
+        return any(try_of(group) not in live and self._setup.owner.owns(group.mark) for group in self._cloud.groups)
+
+    def _read_details(self, jobs: Sequence[Job]) -> None:
+        self._allow(_DETAIL_SECONDS)
+        reader = DetailReader(self._compute, self._setup, self._cloud)
+        self._cloud = reader.read(jobs, lambda: self._slurm.read_nodes(()), read_clock(self._compute))
+        self._report(*self._cloud.read_errors.values())
+
+    def _serve_jobs(self, writer: CloudWriter) -> None:
+        self._allow(_API_SECONDS)
+        while True:
             actions = self._settle_slurm()
+            writer.release(actions)  # First, as these rely on a fresh reading.
+            if not (rejections := writer.request(actions)):
+                break
+            # A refusal leaves no trace in the cloud, so what follows from it has to be planned in this step.
+            self._cloud = replace(self._cloud, rejections={**self._cloud.rejections, **rejections})
         for comment in actions:
             if isinstance(comment, Comment):
                 self._apply_in_slurm(comment)
-        return self._errors
-
-    def _change_cloud(self, actions: Sequence[Action]) -> dict[str, Rejection]:
-        """Releases go first: they are the ones that rely on a fresh reading."""
-        new = [action for action in actions if isinstance(action, _CLOUD_ACTIONS) and action not in self._changed]
-        self._changed.update(new)
-        rejections = {}
-        for kinds in ((CancelRequest,), (DeleteGroup, DeleteVms), (RequestVms,)):
-            batch = [action for action in new if isinstance(action, kinds)]
-            for action, error in zip(batch, in_parallel(self._apply_in_cloud, batch)):
-                if error and isinstance(action, RequestVms):
-                    failure = Failure(error.msg, groups.is_permanent(error))
-                    rejections[action.mark.group_name(action.zone)] = Rejection(failure, groups.is_definite(error))
-        return rejections
 
     def _settle_slurm(self) -> list[Action]:
         """Change nodes and jobs, reading again after each round. Returns a plan from a reading that is still fresh."""
         for rounds_left in reversed(range(_MAX_ROUNDS)):
-            cluster = self._slurm.read(self._partitions)
-            actions = plan(self._cluster_id, self._partitions, self._cloud, cluster, time.time())
+            actions = self._plan()
             changes = [a for a in actions if isinstance(a, _SLURM_CHANGES) and a not in self._changed]
             if not changes or not rounds_left:
                 break
@@ -172,63 +166,52 @@ class _Step:
                 self._apply_in_slurm(action)
         return actions
 
+    def _plan(self) -> list[Action]:
+        return plan(self._setup, self._cloud, self._slurm.read(self._setup.partitions), read_clock(self._compute))
+
+    def _explain_failures(self, writer: CloudWriter) -> None:
+        """These need the jobs that have left their nodes, which are read only now."""
+        failing = {action.failed_boot_in for action in self._changed if isinstance(action, Requeue)} - {None}
+        released = [group for group in writer.released if group.running]
+        if not failing and not released:
+            return
+        history = self._slurm.read_history()
+        actions: list[SlurmAction] = [*plan_prolog_comments(released, history)]
+        states = self._slurm.read_partition_states() if failing else {}
+        for partition in self._setup.partitions:
+            if partition.name in failing and states.get(partition.name) == "up":
+                actions += plan_closing(partition, history, time.time())
+        for action in actions:
+            self._apply_in_slurm(action)
+
     def _apply_in_slurm(self, action: SlurmAction) -> None:
         try:
-            absent = action.unless_group if isinstance(action, Requeue) else None
-            if not (absent and groups.group_exists(self._compute, *absent)):
-                log.info("%s", describe(action))
-                self._slurm.apply(action)
+            if isinstance(action, Requeue):
+                if action.unless_group and group_exists(self._compute, *action.unless_group):
+                    return
+                for line in action.output:
+                    log.info("the VM of job %s said: %s", action.job.handle, line)
+            log.info("%s", describe(action))
+            self._slurm.apply(action)
         except FlexstartError as error:
-            self._failed(error)
+            self._report(error.msg)
 
-    def _apply_in_cloud(self, action: CloudAction) -> FlexstartError | None:
-        if isinstance(action, RequestVms) and self._compute.client.deadline.expired():
-            return None  # the next step's, as releases must not wait behind a flood of new jobs
-        log.info("%s", describe(action))
-        try:
-            if isinstance(action, RequestVms):
-                if where := action.create:
-                    groups.create_group(self._compute, action.mark, where.zone, where.template, where.policy)
-                groups.request_vms(self._compute, action.mark, action.zone, hostlist.expand(action.mark.nodes))
-            elif isinstance(action, CancelRequest):
-                groups.cancel_request(self._compute, action.group)
-            elif isinstance(action, DeleteGroup):
-                groups.delete_group(self._compute, action.group)
-            else:
-                groups.delete_vms(self._compute, action.group, action.nodes)
-        except FlexstartError as error:
-            self._failed(error)
-            return error
-        return None
+    def _allow(self, seconds: float) -> None:
+        """Each part has time of its own, so that a slow read leaves some for the writes."""
+        self._compute.client.deadline = Deadline(seconds)
 
-    def _failed(self, error: FlexstartError) -> None:
-        log.error("%s", error.msg)
-        self._errors.append(error.msg)
+    def _report(self, *errors: str | None) -> None:
+        for error in errors:
+            if error and error not in self._errors:
+                log.error("%s", error)
+                self._errors.append(error)
 
     def _tell_waiting_jobs(self, error: FlexstartError) -> None:
         """They are not held, as their requests may be queued."""
         text = note(f"Cannot read Compute Engine; trying again. {error.msg}")
-        jobs = self._slurm.read(self._partitions).jobs
-        for attempt in find_attempts(self._cluster_id, self._partitions, jobs, ()):
+        for attempt in find_attempts(self._setup, self._slurm.read(self._setup.partitions).jobs, ()):
             if attempt.job.last_note != text:
                 self._apply_in_slurm(Comment(attempt.job, with_billed_tries(text, attempt.job.billed_tries)))
-
-
-def _size(group: Group) -> int:
-    return len(hostlist.expand(group.mark.nodes))
-
-
-def _read_vms(compute: Api, booting: Sequence[Group]) -> dict[str, dict[str, Vm]]:
-    """One list a zone, however many jobs are booting there."""
-    names_of = {group.name: hostlist.expand(group.mark.nodes) for group in booting}
-    in_zone = {
-        zone: groups.read_vms(compute, zone, (name for g in booting if g.zone == zone for name in names_of[g.name]))
-        for zone in {group.zone for group in booting}
-    }
-    return {
-        group.name: {name: in_zone[group.zone][name] for name in names_of[group.name] if name in in_zone[group.zone]}
-        for group in booting
-    }
 
 
 @contextmanager

@@ -100,7 +100,7 @@ def stock_out_with_a_second_zone(flex):
 @scenario()
 def stock_out_with_no_other_zone(flex):
     words = "Sold out; $(touch /tmp/injected) State=RESUME"
-    flex.cloud.set_capacity(flex.zone, "stockout", words.replace("; ", ";\n"))
+    flex.cloud.fail_requests(flex.zone, message=words.replace("; ", ";\n"))
     job, once = flex.submit(), flex.submit("--no-requeue")
     flex.until("a requeue", lambda: flex.job(job).restarts > 0 and words in flex.job(job).comment)
     flex.until("the reason", lambda: any(words in reason for _, reason in flex.nodes().values()))

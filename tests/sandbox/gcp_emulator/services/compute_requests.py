@@ -145,6 +145,13 @@ class ResizeRequests(ComputeService):
         """The zone's requests end as FAILED, until its capacity is set again."""
         self._change_capacity(zone, Capacity("stockout", message, code))
 
+    @control
+    def grant_request(self, group_name: str) -> None:
+        """That group's queued requests get their VMs, whatever the zone's capacity."""
+        [group] = [group for group in self.world.service(Groups).groups.values() if last_part(group.path) == group_name]
+        for resource in group.requests.values():
+            self._fulfil(group, resource)
+
     def _change_capacity(self, zone: str, capacity: Capacity) -> None:
         if not re.fullmatch(ZONE_PATTERN, zone):
             raise ValueError(f"{zone!r} is not a zone, such as us-central1-b.")

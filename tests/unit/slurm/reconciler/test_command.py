@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 from scripted_controller import (
+    BOTH,
     BUSY,
     FENCED,
     JOB_STATES,
@@ -20,8 +21,6 @@ from scripted_controller import (
 )
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import cli
-
-BOTH = "a4-[0-1]"
 
 
 def test_a_job_gets_one_compact_group_and_one_request_in_two_writes(controller, cloud):
@@ -103,11 +102,9 @@ def test_a_newline_in_a_reason_forges_no_state(controller):
         (NODE_STATES, "a4-[0-1]|idle+cloud+powered_down\n", "PrivateData=cloud"),
         (JOB_STATES, "1|1|RUNNING|a4-[0-1]\n", "which is not JobID"),
         (JOB_STATES, "1|1|RUNNING|a4-[0-1]|soon|0|0\n", "not understood"),
-        ("../partitions/a4.json", "{", "Run the slurm_flex role"),
-        ("../partitions/a4.json", '{"format": 2}', "has format 2"),
     ],
 )
-def test_a_failed_read_deletes_nothing(controller, cloud, capsys, file, text, complaint):
+def test_a_failed_read_of_slurm_deletes_nothing(controller, cloud, capsys, file, text, complaint):
     controller.step({BOTH: WAITING}, job())
     controller.show()
     controller.answer(file, text)
@@ -126,7 +123,7 @@ def test_settled_requests_cost_no_read_of_their_own(controller, cloud):
     controller.set_partition(nodes="a4-[0-19]")
     jobs = [job(n + 1, nodes=f"a4-{n}") for n in range(20)]
     controller.step({"a4-[0-19]": WAITING}, *jobs)
-    controller.step({"a4-[0-19]": FENCED}, *jobs)
+    controller.step({"a4-[0-19]": BUSY}, *jobs)
     assert [call.name for call in cloud.calls] == ["instanceGroupManagers.aggregatedList", "instances.list"]
     cloud.configure(page_size=8)
     controller.step({"a4-[0-19]": BUSY}, *({**each, "state": "RUNNING"} for each in jobs))

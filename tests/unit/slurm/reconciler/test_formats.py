@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Mark, _seconds
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Mark, parse_time
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import hostlist, records
 
@@ -41,8 +41,8 @@ def test_records_read_back_as_written():
 
 
 def test_a_missing_folder_is_not_an_empty_one(tmp_path):
-    with pytest.raises(FlexstartError, match="Cannot read"):
-        records.load_partitions(str(tmp_path / "gone"))
+    partitions, [error] = records.read_partitions(str(tmp_path / "gone"))
+    assert partitions == [] and error.startswith("Cannot read")
 
 
 def test_the_mark_never_changes_as_live_groups_carry_it_across_upgrades():
@@ -59,4 +59,19 @@ def test_the_mark_never_changes_as_live_groups_carry_it_across_upgrades():
     [("1970-01-01T00:00:01Z", 1), ("1969-12-31T16:00:01.250-08:00", 1.25), ("1970-01-01T00:00:01.500000000Z", 1.5)],
 )
 def test_timestamps(text, seconds):
-    assert _seconds(text) == seconds
+    assert parse_time(text) == seconds
+
+
+def test_a_mark_of_version_2_adds_the_installation_to_the_description_and_the_name():
+    mark = Mark("c", "a4", 12, 0, 1000, "a4-[0,9-10]", 600, "first")
+    assert mark.group_name("us-central1-b") == "flexstart-12-d1e8e533e96f"
+    assert mark.description() == (
+        '{"flexstart":2,"cluster_id":"c","partition":"a4","job_id":12,"restarts":0,"submitted":1000,'
+        '"nodes":"a4-[0,9-10]","run_duration":600,"installation_id":"first"}'
+    )
+
+
+@pytest.mark.parametrize("text", ["a[0-99999999999]", "a[0-9999]b[0-9999]", "a[0-499999],b[1-2]", "a[5-1]b[0-999999]"])
+def test_a_host_list_too_long_to_expand_is_refused(text):
+    with pytest.raises(FlexstartError, match="more than 500,000 names"):
+        hostlist.expand(text)

@@ -3,15 +3,22 @@
 import fcntl
 import json
 import threading
-import time
 
 import pytest
 from scripted_controller import (
     ABANDONED,
     ASLEEP,
+    BOTH,
     BUSY,
+    CANCEL,
+    CREATE,
+    DELETE,
+    DOWN,
+    FENCE,
     FENCED,
+    FORCE,
     POWERING_DOWN,
+    REQUEST,
     SECOND_ZONE,
     WAITING,
     ZONE,
@@ -21,37 +28,6 @@ from scripted_controller import (
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.durations import Deadline
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler import step
-
-BOTH = "a4-[0-1]"
-CREATE, REQUEST, CANCEL, DELETE = "s.insert", "ResizeRequests.insert", "ResizeRequests.cancel", "s.delete"
-FENCE, DOWN, FORCE = (f"NodeName={BOTH} State={state}" for state in ("POWER_DOWN_ASAP", "DOWN", "POWER_DOWN_FORCE"))
-
-
-@pytest.fixture
-def queued(controller, cloud):
-    """Job 1 waits for two VMs."""
-    cloud.set_capacity(ZONE, "queued")
-    assert controller.step({BOTH: WAITING}, job()) == [CREATE, REQUEST]
-    return controller
-
-
-@pytest.fixture
-def booting(controller):
-    """Job 1 has two VMs, which have not joined yet."""
-    assert controller.step({BOTH: WAITING}, job()) == [CREATE, REQUEST]
-    assert controller.vms() == ["a4-0", "a4-1"]
-    return controller
-
-
-@pytest.fixture
-def later(monkeypatch):
-    """Moves the step's clock on."""
-
-    def move(seconds):
-        now = time.time() + seconds
-        monkeypatch.setattr(step, "time", type("Clock", (), {"time": staticmethod(lambda: now)}))
-
-    return move
 
 
 def test_01_nodes_are_fenced_then_forced_and_only_then_lose_their_vms(booting):
@@ -241,7 +217,7 @@ def test_10_nodes_that_hit_resume_timeout_return_to_service_once_their_group_is_
 )
 def test_11_only_a_permanent_refusal_holds_the_job(controller, cloud, method, status, reason, held):
     cloud.fail(method, status, "Google says no.", reason, times=None)
-    controller.step({BOTH: FENCED}, job(), status=1)
+    controller.step({BOTH: FENCED}, job(), status=0 if "EXHAUSTED" in reason else 1)
     assert controller.changes == (["uhold 1", DOWN, FORCE] if held else [FENCE])
     assert "Google says no." in controller.texts("AdminComment")[-1]
 
@@ -368,17 +344,13 @@ def test_12_groups_of_a_removed_zone_or_partition_are_still_released(booting):
     assert booting.step() == [DELETE]
 
 
-def test_12_a_partial_list_is_a_failed_read(booting, cloud):
-    cloud.configure(unreachable_zones=[SECOND_ZONE])
-    assert booting.step({"a4-2": WAITING}, job(2, nodes="a4-2"), status=1) == []
-    assert "Cannot read Compute Engine" in booting.texts("AdminComment")[0]
-
-
 def test_12_another_clusters_groups_are_untouched(booting, cloud, tmp_path):
     assert Controller(tmp_path / "twin", cloud, cluster_id="theirs").step() == []
 
 
-@pytest.mark.parametrize("change", [{"flexstart": 2}, {"job_id": 7}, {"extra": 1}, "by hand", "[1]", "3", ""])
+@pytest.mark.parametrize(
+    "change", [{"flexstart": 1}, {"flexstart": 3}, {"job_id": 7}, {"extra": 1}, "by hand", "[1]", "3", ""]
+)
 def test_12_a_group_without_our_mark_or_with_a_copied_one_is_untouched(booting, cloud, change):
     [group] = cloud.resources()["groups"]
     text = change if isinstance(change, str) else json.dumps({**json.loads(group["description"]), **change})
@@ -417,7 +389,8 @@ def test_13_a_hook_leaves_its_work_to_a_step_that_is_waiting_already(controller)
 def test_13_a_step_does_not_wait_for_a_deletion(booting, cloud):
     cloud.configure(deletion_seconds=3600)
     assert booting.step() == [DELETE]
-    assert cloud.calls[-1].name == "instanceGroupManagers.delete"
+    assert (cloud.count("zoneOperations.get"), cloud.count("zoneOperations.wait")) == (0, 0)
+    assert len(cloud.resources()["groups"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -489,7 +462,7 @@ def test_a_stock_out_reported_by_the_operation_moves_on_too(controller, cloud):
     controller.set_partition([ZONE, SECOND_ZONE])
     method = "instanceGroupManagerResizeRequests.insert"
     cloud.fail_operation(method, message="Sold out.", code="ZONE_RESOURCE_POOL_EXHAUSTED", times=None, about=ZONE)
-    assert controller.step({BOTH: WAITING}, job(), status=1) == [CREATE, REQUEST, CREATE, REQUEST]
+    assert controller.step({BOTH: WAITING}, job()) == [CREATE, REQUEST, CREATE, REQUEST]
     assert controller.step({BOTH: WAITING}, job()) == []
     assert (controller.groups(), controller.vms()) == ([(1, ZONE), (1, SECOND_ZONE)], ["a4-0", "a4-1"])
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from slurm_simulation import World
@@ -7,6 +8,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler im
 
 EVERYTHING = {"Comment", "Fence", "PowerDown", "Reopen", "Requeue", "started"}
 EVERYTHING |= {"RequestVms", "CancelRequest", "DeleteGroup", "DeleteVms"}
+EVERYTHING |= {"outage", "failed deletion", "second controller", "vanished"}
 
 
 def simulate(seeds, plan=planner.plan):
@@ -32,11 +34,11 @@ def test_random_histories_leak_nothing_and_delete_nothing_under_a_running_job(se
     assert set(simulate(seeds)) == EVERYTHING
 
 
-def blind_to_running_jobs(cluster_id, partitions, cloud, cluster, now):
+def blind_to_running_jobs(setup, cloud, cluster, now):
     running = {name for job in cluster.jobs if not job.configuring for name in job.nodes}
     nodes = {name: node for name, node in cluster.nodes.items() if name not in running}
     waiting = [job for job in cluster.jobs if job.configuring]
-    return planner.plan(cluster_id, partitions, cloud, model.Cluster(nodes, waiting), now)
+    return planner.plan(setup, cloud, model.Cluster(nodes, waiting), now)
 
 
 def forgets_empty_groups(*state):
@@ -50,12 +52,31 @@ def forces_without_a_fence(*state):
     ]
 
 
+def stops_in_any_outage(setup, cloud, cluster, now):
+    return [] if cloud.unread_zones else planner.plan(setup, cloud, cluster, now)
+
+
+def takes_an_unread_zone_for_empty(setup, cloud, cluster, now):
+    return planner.plan(setup, replace(cloud, unread_zones=frozenset()), cluster, now)
+
+
+def owns_by_cluster_id_alone(setup, cloud, cluster, now):
+    class AnyInstallation(type(setup.owner)):
+        def owns(self, mark):
+            return True
+
+    return planner.plan(replace(setup, owner=AnyInstallation(**vars(setup.owner))), cloud, cluster, now)
+
+
 @pytest.mark.parametrize(
     ("broken", "complaint"),
     [
         (blind_to_running_jobs, "deleted under a job"),
         (forgets_empty_groups, "leaked"),
         (forces_without_a_fence, "powered down a node under a job"),
+        (stops_in_any_outage, "a release was held up"),
+        (takes_an_unread_zone_for_empty, "asked for a name twice"),
+        (owns_by_cluster_id_alone, "another controller's group"),
     ],
 )
 def test_the_simulation_catches_a_broken_planner(broken, complaint):

@@ -1,0 +1,103 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What `flexstart status` finds beside the requests, and the rows that status and drift make of it. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..._compute.groups import Group, Owner
+from ..._core.converge import BROKEN, UNKNOWN, WAITING, Outcome
+from ..._core.words import first_few
+from .. import hostlist
+from ..records import Partition
+from .boots import count_failed_boots, is_held_for_prolog, quote_failed_boot, tell_how_to_reopen
+from .checks import describe_twins, tell_how_to_remove
+from .model import PREFIX, Job, Node, try_of
+
+_FAILURES_TO_SHOW, _SECONDS_TO_SHOW = 2, 24 * 3600
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    name: str
+    health: str
+    detail: str
+    fails_drift: bool = False
+
+
+def to_outcomes(status: Mapping[str, Any]) -> list[Outcome]:
+    """From the output of `flexstart status --json`."""
+    findings = (Finding(**finding) for finding in status.get("findings", ()))
+    return [Outcome(f.kind, f.name, health=f.health, detail=f.detail, in_inventory=f.fails_drift) for f in findings]
+
+
+def find_foreign_groups(owner: Owner, groups: Sequence[Group]) -> Iterator[Finding]:
+    for installation, message in describe_twins(owner, groups).items():
+        yield Finding("group", f"of installation {installation}", BROKEN, message, fails_drift=True)
+    by_cluster: dict[str, list[Group]] = {}
+    for group in groups:
+        if group.mark.cluster_id != owner.cluster_id:
+            by_cluster.setdefault(group.mark.cluster_id, []).append(group)
+    for cluster_id, theirs in by_cluster.items():
+        names = first_few((group.name for group in theirs), 3)
+        detail = f"Another cluster's controller made {names}. VMs: {sum(group.running for group in theirs)}."
+        yield Finding("group", f"of cluster {cluster_id}", UNKNOWN, f"{detail} {tell_how_to_remove(cluster_id)}")
+
+
+def find_partition_trouble(
+    partition: Partition, state: str | None, history: Sequence[Job], nodes: Mapping[str, Node], now: float
+) -> Finding | None:
+    """`state` is Slurm's word for it, and None if Slurm does not have it."""
+    if state is None:
+        detail = "Slurm does not have this partition. Run the slurm_flex role again."
+        return Finding("partition", partition.name, BROKEN, detail, fails_drift=True)
+    failed = count_failed_boots(partition, history, now - _SECONDS_TO_SHOW)
+    if state == "down":
+        # A node's reason outlasts the jobs.
+        reasons = (nodes[name].reason for name in hostlist.expand(partition.nodes) if name in nodes)
+        if words := failed.last_words or next(filter(None, map(quote_failed_boot, reasons)), ""):
+            detail = f"Closed after failed boots. {words} {tell_how_to_reopen(partition.name)}"
+            return Finding("partition", partition.name, BROKEN, detail, fails_drift=True)
+    if failed.count >= _FAILURES_TO_SHOW:
+        detail = f"{failed.count} boots in a row failed. {failed.last_words}".strip()
+        return Finding("partition", partition.name, BROKEN, detail)
+    return None
+
+
+def find_held_jobs(history: Sequence[Job]) -> Iterator[Finding]:
+    for job in history:
+        if cause := find_cause_of_hold(job):
+            yield Finding("job", job.handle, BROKEN, f"Held. {cause} {tell_how_to_release(job)}")
+
+
+def find_jobs_without_request(history: Sequence[Job], groups: Sequence[Group]) -> Iterator[Finding]:
+    """Jobs that wait for the same thing share a row."""
+    requested = set(map(try_of, groups))
+    handles_by_note: dict[str, list[str]] = {}
+    for job in history:
+        if job.configuring and job.last_note and job.this_try not in requested:
+            handles_by_note.setdefault(job.last_note.removeprefix(PREFIX), []).append(job.handle)
+    for text, handles in handles_by_note.items():
+        yield Finding("job", first_few(handles, 3), WAITING, text)
+
+
+def is_held(job: Job) -> bool:
+    return not job.ended and "held" in job.reason.lower()
+
+
+def find_cause_of_hold(job: Job) -> str | None:
+    """None unless it is held over its flex-start VMs."""
+    _start, found, cause = job.last_note.partition(f"{PREFIX}Held job {job.handle}. ")
+    if found and is_held(job):
+        return cause
+    if job.last_note and is_held_for_prolog(job):
+        return "The site's Prolog failed on one of its nodes, or slurmd could not launch the job there."
+    return None
+
+
+def tell_how_to_release(job: Job) -> str:
+    return f"To try again: scontrol release {job.handle}"

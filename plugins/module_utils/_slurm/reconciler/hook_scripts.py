@@ -1,0 +1,42 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The shell script that Slurm runs as its EpilogSlurmctld.
+
+Slurm starts one for every job that ends, hundreds at once when an array is cancelled. Starting Python that often
+would starve slurmctld. So they take turns, and one that finds its nodes fenced by an earlier one ends there.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from ..client import SlurmClient
+from ..records import Config, Partition
+
+_SCRIPT = """\
+#!/bin/sh
+# Written by the flexstart.gcp.slurm_flex role, which overwrites any edit.
+exec </dev/null >/dev/null 2>&1
+export PATH="${{PATH:-/usr/bin:/bin}}"
+{site_epilog}
+case $SLURM_JOB_NODELIST in {our_nodes}) ;; *) exit 0 ;; esac
+exec 9>>{lock}
+flock 9
+{sinfo} --noheader --all --nodes="$SLURM_JOB_NODELIST" -O StateComplete: | grep -Eqv 'drain|down|fail' || exit 0
+exec {command} hook fence
+"""
+
+
+def make_epilog_script(command: str, config: Config, partitions: Sequence[Partition]) -> str:
+    prefixes = sorted({re.sub(r"\[.*|[0-9]+$", "", partition.nodes) for partition in partitions})
+    site_epilog = config.site_programs.get("epilog")
+    complaint = "logger -t flexstart The site\\'s epilog exited with status $?"
+    return _SCRIPT.format(
+        site_epilog=f"{shlex.quote(site_epilog)} || {complaint}" if site_epilog else "",
+        our_nodes="|".join(f"*{shlex.quote(prefix)}*" for prefix in prefixes) or "''",
+        lock=shlex.quote(f"{config.lock_path}.epilog"),
+        sinfo=SlurmClient(config.slurm_conf, config.slurm_bin_dir).quote_for_shell("sinfo"),
+        command=command,
+    )

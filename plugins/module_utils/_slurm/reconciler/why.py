@@ -1,0 +1,82 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""`flexstart why JOB`. It asks only Slurm, and only what the caller may see, so any user can run it."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+
+from ..._core.errors import FlexstartError, InputError
+from ..._core.words import first_few, to_one_line
+from ..records import Partition
+from .boots import tell_how_to_reopen
+from .findings import find_cause_of_hold, find_partition_trouble, is_held, tell_how_to_release
+from .model import PREFIX, Job
+from .slurm import Slurm
+
+_JOBS_SHOWN = 10
+_SLURM_REASONS = {
+    "BeginTime": "Its start time has not come. After a requeue, that takes about two minutes.",
+    "Dependency": "It depends on a job that has not ended.",
+    "DependencyNeverSatisfied": "It depends on a job that did not end as required, so it will never start.",
+    "JobArrayTaskLimit": "As many of its array's tasks run as the array allows.",
+    "None": "Slurm has not looked at it yet.",
+    "PartitionNodeLimit": "It asks for more nodes than the partition gives one job.",
+    "PartitionTimeLimit": "Its time limit is longer than the partition allows.",
+    "Priority": "Jobs with a higher priority come first.",
+    "Resources": "The partition's nodes are in use, or still powering down.",
+}
+
+
+def explain(slurm: Slurm, partitions: Sequence[Partition], wanted: str) -> str:
+    history = slurm.read_history()
+    jobs = _select(history, wanted)
+    states = slurm.read_partition_states()
+    nodes = slurm.read_nodes((), all_reasons=True) if "down" in states.values() else {}
+    lines = [_explain_job(job) for job in jobs[:_JOBS_SHOWN]]
+    if len(jobs) > _JOBS_SHOWN:
+        lines.append(f"Ask for the others one by one: {first_few(job.handle for job in jobs[_JOBS_SHOWN:])}.")
+    waiting_in = {name for job in jobs if job.state == "PENDING" for name in job.partitions}
+    for partition in partitions:
+        if partition.name in waiting_in and (state := states.get(partition.name)):
+            if trouble := find_partition_trouble(partition, state, history, nodes, time.time()):
+                lines.append(f"Partition {partition.name}: {trouble.detail}")
+            elif state != "up":
+                lines.append(f"Partition {partition.name} is closed ({state}). {tell_how_to_reopen(partition.name)}")
+    return "\n".join(map(to_one_line, lines))
+
+
+def _select(history: Sequence[Job], wanted: str) -> list[Job]:
+    match = re.fullmatch(r"([0-9]+)([_+][0-9]+)?", wanted.strip())
+    if not match:
+        raise InputError(f"{wanted[:40]!r} is not a job id. Give one as squeue shows it, such as 1234 or 1234_5.")
+    handle, number, part = match[0], match[1], match[2]
+    if part:
+        # Tasks that have never had nodes share one row, such as 1234_[5-9].
+        found = [job for job in history if job.handle == handle]
+        found = found or [job for job in history if job.handle.startswith(f"{number}_[")]
+    else:
+        found = [job for job in history if number in (str(job.id), re.split(r"[_+]", job.handle)[0])]
+    if not found:
+        raise FlexstartError(
+            f"Slurm shows you no job {handle}. It forgets a job some minutes after its end: try sacct."
+        )
+    return found
+
+
+def _explain_job(job: Job) -> str:
+    said = job.last_note.removeprefix(PREFIX)
+    if cause := find_cause_of_hold(job):
+        return f"Job {job.handle} is held. {cause} {tell_how_to_release(job)}"
+    if is_held(job):
+        return f"Job {job.handle} is held, but not over its VMs ({job.reason}). {tell_how_to_release(job)}"
+    if job.configuring:
+        news = said or "No VMs have been requested for it yet. That takes some seconds in a flex-start partition."
+        return f"Job {job.handle} has its node names, and starts when the nodes have booted. {news}"
+    if job.state == "PENDING":
+        reason = _SLURM_REASONS.get(job.reason, f"Slurm's reason is: {job.reason}.")
+        return f"Job {job.handle} waits in Slurm's queue. {reason}" + (f" Its last try: {said}" if said else "")
+    state = f"has ended as {job.state}" if job.ended else f"is {job.state.lower()}"
+    return f"Job {job.handle} {state}. {said}"
