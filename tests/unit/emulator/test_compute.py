@@ -252,3 +252,24 @@ def test_a_vm_writes_guest_attributes_only_where_they_are_enabled(ask, compute, 
     assert compute("GET", read, variableKey="space/key")["variableValue"] == "text"
     items = compute("GET", read, queryPath="space/")["queryValue"]["items"]
     assert items == [{"namespace": "space", "key": "key", "value": "text"}]
+
+
+def test_groups_and_their_operations_have_the_keys_of_googles_own_replies(ask, compute):
+    """As recorded in gcpdiag's test data."""
+    ask()
+    listing = compute("GET", "aggregated/instanceGroupManagers")
+    assert list(listing) == ["kind", "id", "items", "selfLink"]
+    assert {scope.split("/")[0] for scope, found in listing["items"].items() if "warning" in found} == {
+        "regions",
+        "zones",
+    }
+    found = next(each for each in listing["items"][f"zones/{ZONE}"]["instanceGroupManagers"] if each["name"] == "g")
+    assert set(found) >= {
+        *("kind", "id", "creationTimestamp", "name", "zone", "instanceTemplate", "versions", "instanceGroup"),
+        *("baseInstanceName", "fingerprint", "currentActions", "status", "targetSize", "targetStoppedSize"),
+        *("targetSuspendedSize", "listManagedInstancesResults", "standbyPolicy", "selfLink", "updatePolicy"),
+        *("instanceLifecyclePolicy", "satisfiesPzi", "satisfiesPzs"),
+    }
+    assert set(found["status"]) == {"isStable", "allInstancesConfig", "versionTarget", "stateful"}
+    assert set(found["updatePolicy"]) == {"type", "minimalAction", "maxSurge", "maxUnavailable", "replacementMethod"}
+    assert compute("DELETE", f"{GROUPS}/g")["operationType"] == "compute.instanceGroupManagers.delete"

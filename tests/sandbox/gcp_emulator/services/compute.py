@@ -19,6 +19,11 @@ from .faults import Faults
 LINK = "https://www.googleapis.com/compute/v1/"
 NAME_PATTERN = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
+_EMPTY_SCOPES = {
+    "instances": ["zones/europe-west4-a"],
+    "instanceGroupManagers": ["regions/europe-west4", "zones/europe-west4-a"],
+}
+
 Action = Callable[[], None]
 
 
@@ -47,6 +52,11 @@ def _scope_link(path: str) -> Json:
 def _kind_of(collection: str) -> str:
     singular = {"resourcePolicies": "resourcePolicy", "resizeRequests": "instanceGroupManagerResizeRequest"}
     return "compute#" + singular.get(collection, collection[:-1])
+
+
+def _operation_type(method: str) -> str:
+    """Google names the whole method for groups and templates, and only the verb for the rest."""
+    return method if re.search("instanceGroupManager|instanceTemplates", method, re.I) else method.rpartition(".")[2]
 
 
 def check_name(name: str, field: str = "resource.name") -> None:
@@ -132,7 +142,7 @@ class Compute(Service):
         operation = self.add(
             f"projects/{PROJECT}/{scope_of(target)}/operations/{name}",
             {
-                "operationType": request.method.rpartition(".")[2],
+                "operationType": _operation_type(request.method),
                 "status": "RUNNING",
                 "progress": 0,
                 "user": request.principal,
@@ -230,8 +240,8 @@ class Compute(Service):
         for path, item in found.items():
             scopes.setdefault(scope_of(path), {collection: []})[collection].append(item)
         # Google lists every scope, and marks the empty ones with a warning.
-        empty = "zones/europe-west4-a" if zonal else "regions/europe-west4"
-        scopes.setdefault(empty, _warning("NO_RESULTS_ON_PAGE", f"There are no results for scope '{empty}'.", empty))
+        for empty in _EMPTY_SCOPES.get(collection, ["regions/europe-west4"]):
+            scopes.setdefault(empty, _warning("NO_RESULTS_ON_PAGE", f"No results for the scope '{empty}'.", empty))
         scopes.update({scope: _warning("UNREACHABLE", f"The scope '{scope}' is unreachable.", scope) for scope in down})
         reply = {"kind": f"{_kind_of(collection)}AggregatedList", "id": parent, "items": scopes, **more}
         return {**reply, "selfLink": LINK + parent, **({"unreachables": down} if down else {})}
