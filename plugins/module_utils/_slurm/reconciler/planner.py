@@ -14,7 +14,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..._compute.groups import Group
 from .. import hostlist
 from ..records import Partition
-from .attempts import Attempt, AttemptPlanner, find_attempts
+from .attempt_planner import AttemptPlanner
+from .attempts import Attempt, find_attempts
 from .model import (
     IN_USE,
     PREFIX,
