@@ -22,7 +22,7 @@ from .._core.durations import parse_duration
 from .._core.errors import DisruptionRefused, FlexstartError
 from .reconciler.hooks import HOOKS, run_hook
 from .reconciler.slurm import Slurm
-from .records import DEFAULT_CONFIG, Config, load_config, read_partitions
+from .records import DEFAULT_CONFIG, Config, load_config
 
 log = logging.getLogger("flexstart")
 
@@ -60,7 +60,7 @@ def _run(args: argparse.Namespace, config: Config) -> bool:
         return run_hook(config, args.hook, args.nodes or os.environ.get("SLURM_JOB_NODELIST", ""), args.more)
 
     # Imported late: every job in the cluster pays for the epilog's start-up.
-    from .reconciler import admin, journal, step, why
+    from .reconciler import admin, checks, journal, step, why
 
     slurm = Slurm(config)
     if args.command == "check":
@@ -70,7 +70,7 @@ def _run(args: argparse.Namespace, config: Config) -> bool:
         status = admin.status(config, slurm, with_requests=not args.brief)
         print(json.dumps(status, indent=2) if args.json else admin.format_status(status))
     elif args.command == "why":
-        print(why.explain(slurm, read_partitions(config.partitions_dir)[0], args.job))
+        print(why.explain(slurm, checks.read_setup(config), args.job))
     elif args.command == "usage":
         print(json.dumps(admin.usage(config, slurm), indent=2))
     elif args.command == "release":

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 
 from ..._core.errors import FlexstartError, InputError
 from ..._core.words import first_few, to_one_line
-from ..records import Partition
 from .boots import tell_how_to_reopen
 from .findings import find_cause_of_hold, find_partition_trouble, is_held, tell_how_to_release
-from .model import PREFIX, Job
+from .model import PREFIX, Job, Setup
 from .slurm import Slurm
 
 _JOBS_SHOWN = 10
@@ -30,7 +29,7 @@ _SLURM_REASONS = {
 }
 
 
-def explain(slurm: Slurm, partitions: Sequence[Partition], wanted: str) -> str:
+def explain(slurm: Slurm, setup: Setup, wanted: str) -> str:
     history = slurm.read_history()
     jobs = _select(history, wanted)
     states = slurm.read_partition_states()
@@ -39,7 +38,10 @@ def explain(slurm: Slurm, partitions: Sequence[Partition], wanted: str) -> str:
     if len(jobs) > _JOBS_SHOWN:
         lines.append(f"Ask for the others one by one: {first_few(job.handle for job in jobs[_JOBS_SHOWN:])}.")
     waiting_in = {name for job in jobs if job.state == "PENDING" for name in job.partitions}
-    for partition in partitions:
+    known = {partition.name for partition in setup.partitions}
+    if any(job.configuring and known.isdisjoint(job.partitions) for job in jobs):
+        lines += [f"An administrator has to act. {error}" for error in setup.errors]
+    for partition in setup.partitions:
         if partition.name in waiting_in and (state := states.get(partition.name)):
             if trouble := find_partition_trouble(partition, state, history, nodes, time.time()):
                 lines.append(f"Partition {partition.name}: {trouble.detail}")

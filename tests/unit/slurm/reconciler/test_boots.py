@@ -209,3 +209,10 @@ def test_why_tells_of_a_closed_partition(controller, capsys):
 def test_why_refuses_what_is_no_job(controller, capsys, asked, words):
     assert controller.run("why", asked) == 1
     assert words in capsys.readouterr().err
+
+
+def test_why_names_the_damaged_record_that_a_job_waits_for(controller, capsys):
+    (controller.partitions / "a4.json").write_text("")
+    controller.show({}, job())
+    assert controller.run("why", "1") == 0
+    assert "a4.json" in capsys.readouterr().out
