@@ -3,10 +3,12 @@
 #
 #   ansible-playbook flexstart.gcp.image -i VM, -e image_hosts=VM -e image_munge_key_file=munge.key
 #
-# image_hosts           the VM; default: the group slurm_image
-# image_munge_key_file  the cluster's munge key, to store in the image; leave it out with slurm_flex_munge_secret
-# image_slurm_packages  default: the distribution's; their release must suit the controller's
-# gcsfuse_*             the gcsfuse role's repository and version; gcsfuse_install=false keeps the VM's own
+# image_hosts             the VM; default: the group slurm_image
+# image_munge_key_file    the cluster's munge key, to store in the image; leave it out with slurm_flex_auth_secret
+# image_slurm_key_file    the same for slurm.key, in a cluster with AuthType=auth/slurm
+# image_slurm_packages    default: the distribution's; their release must suit the controller's
+# image_storage_packages  what local_ssd and file_systems need; default: mdadm, e2fsprogs and nfs-common
+# gcsfuse_*               the gcsfuse role's repository and version; gcsfuse_install=false keeps the VM's own
 - name: Prepare a Slurm node image
   hosts: "{{ image_hosts | default('slurm_image') }}"
   become: true
@@ -14,6 +16,7 @@
   vars:
     # Ansible would look for a relative path beside this playbook, not in the folder that it was started in.
     _image_key: "{{ image_munge_key_file | expanduser | realpath }}"
+    _image_slurm_key: "{{ image_slurm_key_file | expanduser | realpath }}"
   tasks:
     - name: Check the munge key
       ansible.builtin.assert:
@@ -22,17 +25,26 @@
         quiet: true
       when: image_munge_key_file is defined
 
+    - name: Check the key of auth/slurm
+      ansible.builtin.assert:
+        that: _image_slurm_key is file
+        fail_msg: "image_slurm_key_file: {{ _image_slurm_key }} is not a file. Copy slurm.key from the controller."
+        quiet: true
+      when: image_slurm_key_file is defined
+
     - name: Check the distribution
       ansible.builtin.assert:
         that: ansible_facts.os_family == 'Debian'
         fail_msg: >-
           This playbook prepares Debian and Ubuntu, but {{ inventory_hostname }} runs {{ ansible_facts.distribution }}.
-          Install Python 3.9 or later, slurmd, munge and gcsfuse on it yourself.
+          Install what docs/slurm.md lists for a node image on it yourself.
         quiet: true
 
-    - name: Install slurmd and munge
+    - name: Install slurmd, munge and the storage tools
       ansible.builtin.apt:
-        name: "{{ ['munge', 'python3', 'fuse3'] + image_slurm_packages | default(['slurmd', 'slurm-client']) }}"
+        name: >-
+          {{ ['munge', 'python3', 'curl', 'fuse3'] + image_slurm_packages | default(['slurmd', 'slurm-client'])
+             + image_storage_packages | default(['mdadm', 'e2fsprogs', 'nfs-common']) }}
         install_recommends: false
         update_cache: true
         lock_timeout: 300
@@ -54,6 +66,14 @@
         mode: "0400"
       diff: false
       when: image_munge_key_file is defined
+
+    - name: Store the key of auth/slurm
+      ansible.builtin.copy:
+        src: "{{ _image_slurm_key }}"
+        dest: /etc/slurm/slurm.key
+        mode: "0600"
+      diff: false
+      when: image_slurm_key_file is defined
 
     # A node must not take jobs before its start-up script has mounted the buckets.
     - name: Keep slurmd from starting at boot

@@ -18,10 +18,11 @@ def boot_slice(sandbox, inventory, **variables):
     pins = [line.split()[0] for line in (ROOT / "tests/requirements/ray.txt").read_text().splitlines()]
     (inventory / "tpu_vms.yml").write_text("{plugin: flexstart.gcp.tpu_vms, groups: {ray_tpu: 'true'}}")
     (inventory / "group_vars").mkdir()
+    wheels = sandbox.share(images.wheels(*pins, slurm=sandbox.slurm))
     needed = {
         "ray_tpu_head_address": "{{ tpu_head_ip }}",
         "ray_tpu_packages": [],
-        "ray_tpu_pip_args": f"--no-compile --no-index --find-links {sandbox.share(images.wheels(*pins))}",
+        "ray_tpu_pip_args": f"--no-compile --no-index --find-links {wheels}",
         "ray_tpu_start_args": ["--num-cpus=1", "--object-store-memory=100000000"],
         "ray_tpu_head_args": "--include-dashboard=false",
     }

@@ -19,7 +19,7 @@ def prepare(sandbox):
     sandbox.ssh("vm", "dpkg --purge slurmd && sh", input=MAKE_REPOSITORY.read_text())
 
     def run(folder, *args):
-        variables = json.dumps({**VARIABLES, "image_munge_key_file": "munge.key"})
+        variables = json.dumps({**VARIABLES, "image_munge_key_file": "munge.key", "image_slurm_key_file": "munge.key"})
         command = ["ansible-playbook", "flexstart.gcp.image", "-i", "vm,", "-e", variables, *args]
         return sandbox.run(*command, cwd=folder, check=False)
 
@@ -43,7 +43,8 @@ def test_it_checks_the_key_then_prepares_the_host_once(sandbox, prepare, tmp_pat
     assert "changed=0" in prepare(tmp_path).stdout
 
     sandbox.reboot("vm")
-    assert sandbox.ssh("vm", "cat /etc/munge/munge.key").stdout == key
+    assert sandbox.ssh("vm", "cat /etc/munge/munge.key /etc/slurm/slurm.key").stdout == key * 2
+    sandbox.ssh("vm", "which mdadm && which mkfs.ext4 && which mount.nfs")
     units = sandbox.ssh("vm", "systemctl is-enabled slurmd munge", check=False)
     assert units.stdout.split() == ["disabled", "enabled"]
     sandbox.ssh("vm", "systemctl start munge && munge -n | unmunge && slurmd --version && gcsfuse --version")

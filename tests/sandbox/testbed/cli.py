@@ -77,7 +77,7 @@ def _dispatch(args: argparse.Namespace) -> int:
     sandbox = Sandbox()
     match args.action:
         case "prepare" if not why_no_hosts():
-            prepare()
+            prepare(sandbox.slurm)
         case "up" if sandbox.is_up():
             say(f"{sandbox.name} is already up")
         case "up":

@@ -8,24 +8,34 @@ import platform
 import shutil
 import sys
 import tempfile
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from . import conda
 from .cache import cached
-from .system import DEBIAN_KEYRING, call, say, write
+from .system import DEBIAN_KEYRING, SandboxError, call, say, write
 
-SUITE = "bookworm"
-HOST_PYTHON = "3.11"
-HOST_GLIBC_MINOR = 36
+
+@dataclass(frozen=True)
+class Debian:
+    suite: str
+    python: str
+    glibc_minor: int
+
+
+# By the release of Slurm that each one ships.
+DEBIANS = {"24.11": Debian("trixie", "3.13", 41), "22.05": Debian("bookworm", "3.11", 36)}
+DEFAULT_SLURM = "24.11"
 PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,acl,procps,psmisc,iproute2,curl,ca-certificates,gpg,gpg-agent,"
     "python3,python3-venv,python3-apt,fuse3,munge,slurmctld,slurm-client"
 )
-# slurmd is only downloaded, into a repository on the image, so that playbooks/image.yml has to install it.
+# What playbooks/image.yml installs is only downloaded, into a repository on the image.
 LOCAL_REPOSITORY = "srv/apt"
 BUILD_HOOKS = (
     f'mkdir -p "$1/{LOCAL_REPOSITORY}/partial" && APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get install --yes'
-    f' --download-only -o Dir::Cache::Archives="$1/{LOCAL_REPOSITORY}" slurmd',
+    f' --download-only -o Dir::Cache::Archives="$1/{LOCAL_REPOSITORY}" slurmd mdadm e2fsprogs nfs-common',
     'chroot "$1" useradd --create-home --uid 1000 --shell /bin/bash alice',
     'chroot "$1" systemctl disable slurmctld e2scrub_reap apt-daily.timer apt-daily-upgrade.timer',
     'chroot "$1" systemctl enable systemd-networkd',
@@ -33,18 +43,26 @@ BUILD_HOOKS = (
 GCSFUSE = "gcsfuse=40.0.0"
 
 
-def debian() -> Path:
-    return cached("debian", [SUITE, PACKAGES, *BUILD_HOOKS], _build_debian)
+def choose_slurm(given: str | None) -> str:
+    slurm = given or os.environ.get("FLEXSTART_SANDBOX_SLURM") or DEFAULT_SLURM
+    if slurm not in DEBIANS:
+        raise SandboxError(f"FLEXSTART_SANDBOX_SLURM: the sandbox has no Slurm {slurm}. Use {' or '.join(DEBIANS)}.")
+    return slurm
 
 
-def _build_debian(root: Path) -> None:
-    say("building the Debian host image (about a minute, first run only)")
+def debian(slurm: str) -> Path:
+    suite = DEBIANS[slurm].suite
+    return cached("debian", [suite, PACKAGES, *BUILD_HOOKS], partial(_build_debian, suite))
+
+
+def _build_debian(suite: str, root: Path) -> None:
+    say(f"building the Debian {suite} host image (about a minute, first run only)")
     # In a mount namespace of its own, an interrupted build leaves nothing mounted.
     call(
         *("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"),
         *("mmdebstrap", "--mode=root", "--variant=apt", f"--include={PACKAGES}", f"--keyring={DEBIAN_KEYRING}"),
         *(f"--customize-hook={hook}" for hook in BUILD_HOOKS),
-        *(SUITE, root, os.environ.get("FLEXSTART_SANDBOX_MIRROR", "http://deb.debian.org/debian")),
+        *(suite, root, os.environ.get("FLEXSTART_SANDBOX_MIRROR", "http://deb.debian.org/debian")),
     )
     repository = root / LOCAL_REPOSITORY
     write(repository / "Packages", "\n".join(_index_entry(deb) for deb in sorted(repository.glob("*.deb"))))
@@ -72,17 +90,18 @@ def gcsfuse() -> Path:
     return cached("gcsfuse", [GCSFUSE], build)
 
 
-def wheels(*requirements: str) -> Path:
+def wheels(*requirements: str, slurm: str | None = None) -> Path:
     """A folder of wheels for the hosts' Python, which has no way to a package index."""
+    hosts = DEBIANS[choose_slurm(slurm)]
 
     def build(folder: Path) -> None:
         say("downloading Python wheels for the hosts (first run only)")
-        tags = [f"manylinux_2_{minor}" for minor in range(17, HOST_GLIBC_MINOR + 1)] + ["manylinux2014"]
+        tags = [f"manylinux_2_{minor}" for minor in range(17, hosts.glibc_minor + 1)] + ["manylinux2014"]
         call(
             *(sys.executable, "-m", "pip", "download", "--dest", folder, "--only-binary=:all:"),
-            f"--python-version={HOST_PYTHON}",
+            f"--python-version={hosts.python}",
             *(f"--platform={tag}_{platform.machine()}" for tag in tags),
             *requirements,
         )
 
-    return cached("wheels", [HOST_PYTHON, *requirements], build)
+    return cached("wheels", [hosts.python, *requirements], build)

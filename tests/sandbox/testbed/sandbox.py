@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import re
 import shlex
@@ -50,7 +51,8 @@ ConnectTimeout 20
 class Sandbox:
     """`with Sandbox("name") as sandbox` lasts as long as the block; after `up()`, it lasts until `down()`."""
 
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, slurm: str | None = None) -> None:
+        self.slurm = images.choose_slurm(slurm)
         self.name = name or os.environ.get("FLEXSTART_SANDBOX") or "default"
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,60}", self.name):
             raise SandboxError(f"{self.name!r} cannot name a sandbox. Use up to 60 letters, digits, - and _.")
@@ -62,9 +64,9 @@ class Sandbox:
         self._janitor: subprocess.Popen[bytes] | None = None
 
     @classmethod
-    def temporary(cls, purpose: str) -> Sandbox:
+    def temporary(cls, purpose: str, slurm: str | None = None) -> Sandbox:
         """A sandbox whose name no other run uses."""
-        return cls(f"{purpose[:40]}-{os.getpid()}")
+        return cls(f"{purpose[:40]}-{os.getpid()}", slurm)
 
     def __enter__(self) -> Sandbox:
         self.up(tied=True)
@@ -83,7 +85,7 @@ class Sandbox:
         _refuse_inside("up")
         if self._alive():
             raise SandboxError(f"The sandbox {self.name} is already up. Use it, or run `sandbox down` first.")
-        with self._starting(prepare(), tied):
+        with self._starting(prepare(self.slurm), tied):
             self._fleet.add("controller", "controller", CONTROLLER_ADDRESS)
             self._fleet.add("login", "login")
             self._fleet.wait_for_ssh("controller")
@@ -93,7 +95,7 @@ class Sandbox:
     @contextmanager
     def _starting(self, layers: Sequence[Path], tied: bool) -> Iterator[None]:
         """Start the namespaces, with no host yet. If that or the block fails, nothing stays."""
-        wheels = images.wheels(*(CHECKOUT / "requirements.txt").read_text().split())
+        wheels = images.wheels(*(CHECKOUT / "requirements.txt").read_text().split(), slurm=self.slurm)
         self.down()
         self.layout.state.mkdir(mode=0o700)
         try:
@@ -256,28 +258,31 @@ def _capture(
     return done
 
 
-def prepare() -> list[Path]:
+def prepare(slurm: str) -> list[Path]:
     """Install what the sandbox needs, and build its images. Returns a host's layers, the top one first."""
     install_packages()
-    base = [images.gcsfuse(), images.debian()]
-    return [_node_layer(base), *base]
+    base = [images.gcsfuse(), images.debian(slurm)]
+    return [_node_layer(base, slurm), *base]
 
 
-def _node_layer(layers: Sequence[Path]) -> Path:
+def _node_layer(layers: Sequence[Path], slurm: str) -> Path:
     """What playbooks/image.yml does to a host, as a layer on top of `layers`."""
     playbook = CHECKOUT / "playbooks/image.yml"
 
     def build(layer: Path) -> None:
         say("preparing the node image with playbooks/image.yml (first run only)")
-        builder = Sandbox.temporary("image")
+        builder = Sandbox.temporary("image", slurm)
         with builder._starting(layers, tied=True), tempfile.NamedTemporaryFile() as munge_key:
             munge_key.write(os.urandom(128))
             munge_key.flush()
             builder.boot("node")
-            variables = f"image_munge_key_file={munge_key.name} gcsfuse_install=false"
-            builder.run(
-                "ansible-playbook", playbook, "--inventory", "node,", "--extra-vars", f"image_hosts=node {variables}"
-            )
+            variables = {
+                "image_hosts": "node",
+                "image_munge_key_file": munge_key.name,
+                "image_storage_packages": [],  # Hosts have neither block devices nor NFS.
+                "gcsfuse_install": False,
+            }
+            builder.run("ansible-playbook", playbook, "--inventory", "node,", "--extra-vars", json.dumps(variables))
             builder._fleet.save_changes("node", layer)
         builder.down()
         for own in ("etc/machine-id", "var/log/journal"):
