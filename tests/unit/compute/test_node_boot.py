@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -22,6 +23,7 @@ from ansible_collections.flexstart.gcp.plugins.module_utils._compute.flex_vm.sta
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError
 
 ATTRIBUTE = "/computeMetadata/v1/instance/guest-attributes/flexstart/boot-failure"
+CLOSED_PORT = "127.0.0.1:9"
 STAND_INS = {
     "local_ssd": "mount_local_ssd",
     "file_systems": "mount_file_systems",
@@ -205,7 +207,7 @@ def test_a_slurmd_that_comes_up_on_a_later_try_is_no_failure(systemd, monkeypatc
     looks = [("active", "1"), ("activating", "1"), ("active", "2"), ("active", "2")]
     units = [{"ActiveState": state, "InvocationID": run} for state, run in looks]
     monkeypatch.setattr(node_slurm, "read_unit", lambda _: units.pop(0))
-    node_slurm.start_slurmd({"conf_server": "head", "uses_munge": uses_munge, "key_path": "/"})
+    node_slurm.start_slurmd({"conf_server": CLOSED_PORT, "uses_munge": uses_munge, "key_path": "/"})
     assert (systemd[1:], units) == (["start munge"] * uses_munge + ["restart slurmd"], [])
 
 
@@ -213,8 +215,22 @@ def test_a_slurmd_that_never_comes_up_is_stopped_and_explained(systemd, monkeypa
     monkeypatch.setattr(node_slurm, "_START_SECONDS", 0)
     monkeypatch.setattr(node_slurm, "read_unit", lambda _: {"ActiveState": "activating"})
     with pytest.raises(FlexstartError, match=r"Unable to establish controller\nThere is no .*slurm_flex_auth_secret"):
-        node_slurm.start_slurmd({"conf_server": "head", "uses_munge": False, "key_path": f"{tmp_path}/slurm.key"})
+        node_slurm.start_slurmd({"conf_server": CLOSED_PORT, "uses_munge": False, "key_path": f"{tmp_path}/slurm.key"})
     assert systemd[-1] == "stop slurmd"
+
+
+@pytest.mark.parametrize("is_listening", [False, True])
+def test_the_time_for_slurmd_starts_again_only_while_slurmctld_is_stopped(systemd, monkeypatch, is_listening):
+    def start_deadline(_seconds):
+        looks = iter([False, False, True])
+        return SimpleNamespace(expired=lambda: next(looks), sleep=lambda _: None)
+
+    states = iter(["activating"] * 9 + ["active"] * 2)
+    monkeypatch.setattr(node_slurm, "Deadline", start_deadline)
+    monkeypatch.setattr(node_slurm, "read_unit", lambda _: {"ActiveState": next(states)})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        controller = f"127.0.0.1:{server.getsockname()[1]}" if is_listening else CLOSED_PORT
+        assert node_slurm._wait_for_slurmd(controller) != is_listening
 
 
 def test_the_key_comes_from_secret_manager_and_only_its_owner_reads_it(cloud, monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ import base64
 import json
 import os
 import shutil
+import socket
 import time
 import urllib.error
 import urllib.request
@@ -25,9 +26,11 @@ MUNGE_KEY = "/etc/munge/munge.key"
 _DROP_INS = Path("/run/systemd/system/slurmd.service.d")
 _FETCH_TRIES = 8
 _FETCH_SECONDS = 30
-# Long enough for a restart of the controller, since giving up costs the job its VMs.
+# Long enough for a reboot of the controller, since giving up costs the job its VMs.
 _START_SECONDS = 120
 _SETTLE_SECONDS = 3
+_CONNECT_SECONDS = 3
+_SLURMCTLD_PORT = 6817
 
 
 def install_key(secret: Mapping[str, str]) -> None:
@@ -69,7 +72,7 @@ def start_slurmd(slurm: Mapping[str, Any]) -> None:
     if slurm["uses_munge"]:
         systemctl("start", "munge")
     systemctl("restart", "--no-block", "slurmd")
-    if _wait_for_slurmd():
+    if _wait_for_slurmd(slurm["conf_server"]):
         return
     last_lines = read_journal("slurmd", "--identifier=slurmd", "--lines=10") or "slurmd did not stay up."
     # No job may land on a VM that is about to be deleted.
@@ -94,7 +97,7 @@ def _configure_slurmd(conf_server: str) -> None:
     systemctl("daemon-reload")
 
 
-def _wait_for_slurmd() -> bool:
+def _wait_for_slurmd(conf_server: str) -> bool:
     """Until one run of it is up at two looks: an older slurmd counts as active before it has its configuration."""
     deadline = Deadline(_START_SECONDS)
     earlier = None
@@ -104,5 +107,17 @@ def _wait_for_slurmd() -> bool:
             return True
         if deadline.expired():
             return False
+        if earlier and all(map(_is_stopped, conf_server.split(","))):
+            deadline = Deadline(_START_SECONDS)  # That is no fault of this node's.
         earlier = unit
         deadline.sleep(_SETTLE_SECONDS)
+
+
+def _is_stopped(controller: str) -> bool:
+    """Whether its host answers, but no slurmctld listens there."""
+    host, _colon, port = controller.partition(":")
+    try:
+        socket.create_connection((host, int(port or _SLURMCTLD_PORT)), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
