@@ -10,11 +10,13 @@ action_groups:
     - gke_tpu_nodepool_info
     - _gke_tpu_inventory
     - _slurm_flex_cloud
+    - _slurm_flex_lost
 plugin_routing:
   modules:
     # Ansible also looks for an action plugin named after the text before a module's first underscore, and
     # 2.16 warns when that is empty.
     _ray_tpu_node: {action_plugin: ansible.builtin.normal}
     _slurm_flex_cloud: {action_plugin: ansible.builtin.normal}
+    _slurm_flex_lost: {action_plugin: ansible.builtin.normal}
     # That one shows what the pools are waiting for.
     _gke_tpu_inventory: {action_plugin: flexstart.gcp.gke_tpu_nodepool}

@@ -20,6 +20,18 @@
 - name: See which hosts answer
   ansible.builtin.import_tasks: ping.yml
 
+- name: Remove only what a lost controller has left
+  when: teardown_lost_controller | default('', true) | string | trim | length > 0
+  tags: [always]
+  block:
+    - name: List it, then remove it
+      ansible.builtin.include_tasks:
+        file: teardown_lost.yml
+        apply: {tags: [always]}
+
+    - name: Leave the inventory as it is
+      ansible.builtin.meta: end_host
+
 # Allowed to disrupt, a listing names what is in use instead of stopping at it.
 - name: List what would go
   ansible.builtin.import_tasks: roles.yml

@@ -40,7 +40,13 @@ def main() -> None:
         if module.params["step"] == "validate":
             module.exit()
         secret = parse_auth_secret(variables, "slurm_flex_")
-        cluster = cloud.Cluster(found["cluster_id"], SlurmAccess(**found["access"]), secret, found["installed_project"])
+        cluster = cloud.Cluster(
+            id=found["cluster_id"],
+            access=SlurmAccess(**found["access"]),
+            auth_secret=secret,
+            installed_project=found["installed_project"],
+            installation_id=found["installation_id"],
+        )
         client = connect(module.params)
         plan = cloud.plan_cloud(client, cluster, partitions)
         if module.params["step"] == "create":
@@ -50,7 +56,8 @@ def main() -> None:
             outcomes = cloud.prune_resources(client, cluster, plan, removed, module.check_mode)
         for outcome in outcomes:
             outcome.result = {"path": outcome.result["path"]}
-        module.report(outcomes, "resources", placement=cloud.describe_placement(client, plan), stale=bool(plan.stale))
+        placement = cloud.describe_placement(client, plan)
+        module.report(outcomes, "resources", placement=placement, stale=bool(plan.stale or plan.foreign))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,12 @@ from slurm_partitions import A4, H4D
 
 FAULT_RATE = 0.2
 CLUSTER = {"cluster": "sandbox", "location": "us-central1"}
-CONTROLLER = {"cluster_id": "lab", "access": {"conf_server": "head:6817"}, "installed_project": None}
+CONTROLLER = {
+    "cluster_id": "lab",
+    "access": {"conf_server": "head:6817"},
+    "installed_project": None,
+    "installation_id": "one",
+}
 
 _IRONWOOD = {"name": "ironwood", "zone": "us-central1-c", "tpu_type": "tpu7x-16", "slices": 3}
 _TRILLIUM = {"name": "trillium", "zone": "us-central1-b", "tpu_type": "v6e-16"}

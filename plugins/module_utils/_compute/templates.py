@@ -37,9 +37,18 @@ TEMPLATE = Resource(
 )
 
 
-def mark(**owner: str) -> str:
+def mark(version: int = 1, /, **owner: str) -> str:
     """The description by which we know a template, or a partition's policy, as ours."""
-    return json.dumps({"flexstart": 1, **owner}, sort_keys=True)
+    return json.dumps({"flexstart": version, **owner}, sort_keys=True)
+
+
+def read_mark(item: Item) -> dict[str, str]:
+    """Empty for what is not ours. Version 2 adds `installation_id` to a partition's mark."""
+    try:
+        fields = dict(json.loads(item.body.get("description", "")))
+    except (TypeError, ValueError):
+        return {}
+    return {key: str(value) for key, value in fields.items()} if fields.pop("flexstart", None) in (1, 2) else {}
 
 
 def new_template(prefix: str, region: str, description: str, properties: Json) -> Item:

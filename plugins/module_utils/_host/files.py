@@ -10,7 +10,7 @@ import hashlib
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,27 +70,40 @@ def plan_files(wanted: Mapping[str, File | None]) -> list[FileChange]:
 
 
 def apply_changes(changes: Iterable[FileChange]) -> None:
-    for change in changes:
-        write_file(change.path, change.after)
+    """Every file is drafted before any is replaced, so a full disk changes none."""
+    with contextlib.ExitStack() as drafts:
+        for put_in_place in [drafts.enter_context(_prepare(change.path, change.after)) for change in changes]:
+            put_in_place()
 
 
 def undo_changes(changes: Iterable[FileChange]) -> None:
+    """Files that are still as they were are left alone, as there may be no room to write them."""
     for change in reversed(list(changes)):
-        write_file(change.path, change.before)
+        apply_changes(plan_files({change.path: change.before}))
 
 
 def write_file(path: str, file: File | None) -> None:
     """In one step, and through a symbolic link."""
+    with _prepare(path, file) as put_in_place:
+        put_in_place()
+
+
+def _prepare(path: str, file: File | None) -> contextlib.AbstractContextManager[Callable[[], None]]:
     if file is None:
-        Path(path).unlink(missing_ok=True)
-        return
+        return contextlib.nullcontext(lambda: Path(path).unlink(missing_ok=True))
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(str(target), file.content, mode=file.mode or 0o644, like=str(target) if file.mode is None else None)
+    return _draft(str(target), file.content, file.mode or 0o644, like=str(target) if file.mode is None else None)
 
 
 def replace_file(target: str, content: bytes, *, mode: int = 0o644, like: str | None = None) -> None:
     """Write in one step. The file takes its attributes from `like` if that exists, and otherwise gets `mode`."""
+    with _draft(target, content, mode, like) as put_in_place:
+        put_in_place()
+
+
+@contextlib.contextmanager
+def _draft(target: str, content: bytes, mode: int, like: str | None) -> Iterator[Callable[[], None]]:
     descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".flexstart-")
     try:
         with os.fdopen(descriptor, "wb") as stream:
@@ -101,7 +114,7 @@ def replace_file(target: str, content: bytes, *, mode: int = 0o644, like: str | 
             else:
                 os.fchmod(descriptor, mode)
             os.fsync(descriptor)
-        os.replace(draft, target)
+        yield lambda: os.replace(draft, target)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)

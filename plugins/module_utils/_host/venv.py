@@ -31,8 +31,14 @@ def check_python(option: str, python: str, oldest: tuple[int, int]) -> None:
     except FlexstartError as error:
         raise InputError(
             f"{option}: {python} cannot make a virtual environment of Python {oldest[0]}.{oldest[1]} or later. "
-            f"On Debian and Ubuntu: apt-get install python3-venv. It says: {error.msg.splitlines()[-1]}"
+            f"{_tell_how_to_install()} It says: {error.msg.splitlines()[-1]}"
         ) from error
+
+
+def _tell_how_to_install() -> str:
+    if os.path.exists("/etc/redhat-release"):
+        return "Run dnf install python3.11."
+    return "On Debian and Ubuntu: apt-get install python3-venv."
 
 
 def make_venv(python: str, folder: str) -> None:

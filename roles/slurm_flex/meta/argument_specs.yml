@@ -78,7 +78,9 @@ argument_specs:
         description: Another name for C(slurm_flex_auth_secret).
         type: str
       slurm_flex_python:
-        description: The controller's Python, 3.10 or later, from which the role makes its virtual environment.
+        description:
+          - The controller's Python, 3.10 or later, from which the role makes its virtual environment.
+          - If V(python3) is too old, a newer one beside it is used, such as C(python3.11).
         type: str
         default: python3
       slurm_flex_pip_args:

@@ -15,12 +15,17 @@
       changed_when: false
       register: _slurm_flex_found
 
+    - name: Check that the play reaches every controller of the cluster
+      flexstart.gcp._slurm_flex_controller:
+        step: compare
+      register: _slurm_flex_compared
+
     # Not run_once: the play's hosts may be the controllers of different clusters.
     - name: Make the instance templates and workload policies
       flexstart.gcp._slurm_flex_cloud:
         step: create
         variables: "{{ _slurm_flex_variables }}"
-        controller: "{{ _slurm_flex_found }}"
+        controller: "{{ _slurm_flex_compared.controller }}"
       delegate_to: localhost
       throttle: 1
       vars: &on_the_control_node
@@ -35,6 +40,7 @@
         variables: "{{ _slurm_flex_variables }}"
         pip_args: "{{ slurm_flex_pip_args }}"
         placement: "{{ _slurm_flex_created.placement }}"
+        installation_id: "{{ _slurm_flex_compared.controller.installation_id }}"
       become: true
       throttle: 1
       when: _slurm_flex_found.pending or _slurm_flex_found.placement != _slurm_flex_created.placement
@@ -45,7 +51,7 @@
       flexstart.gcp._slurm_flex_cloud:
         step: prune
         variables: "{{ _slurm_flex_variables }}"
-        controller: "{{ _slurm_flex_found }}"
+        controller: "{{ _slurm_flex_compared.controller }}"
       delegate_to: localhost
       throttle: 1
       vars: *on_the_control_node

@@ -7,6 +7,8 @@
   block:
     - name: Compare the partitions with the inventory
       ansible.builtin.import_tasks: main.yml
+      vars:
+        _slurm_flex_is_report: true
   rescue:
     - name: Keep the controller's failure
       ansible.builtin.set_fact:

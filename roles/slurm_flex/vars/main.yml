@@ -17,7 +17,7 @@ _slurm_flex_variables:
   credentials_file: "{{ slurm_flex_credentials_file }}"
   compute_api: "{{ slurm_flex_compute_api }}"
   interval: "{{ slurm_flex_interval }}"
-  hosts_in_play: "{{ ansible_play_hosts_all | length }}"
+  is_report: "{{ _slurm_flex_is_report | default(false) }}"
 
 _slurm_flex_is_used: "{{ slurm_flex_partitions | default([], true) | length > 0 }}"
 _slurm_flex_cloud_variables:

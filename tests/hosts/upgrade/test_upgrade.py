@@ -60,3 +60,9 @@ def test_an_upgrade_with_a_job_queued(sandbox, tmp_path):
     wait_for("the job to finish on its first try", lambda: shown() == ["COMPLETED", "0"], timeout=400, interval=1)
     wait_for("its VMs to go", lambda: not sandbox.cloud.resources()["groups"], timeout=400, interval=1)
     assert json.loads(sandbox.ssh("controller", "flexstart status --json").stdout)["requests"] == []
+
+    # With no job in the way, the nodes get their GPUs' type.
+    wait_for("the nodes to be free", lambda: not sandbox.ssh("login", "squeue -h").stdout)
+    play(ROOT, "site.yml")
+    typed = sandbox.ssh("alice@login", "srun -p a4 -t10 --gres=gpu:b200:8 printenv CUDA_VISIBLE_DEVICES")
+    assert typed.stdout == "0,1,2,3,4,5,6,7\n"

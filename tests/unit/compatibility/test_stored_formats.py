@@ -89,9 +89,9 @@ def test_a_groups_mark_and_name():
 
 def test_a_partitions_policy_is_kept_and_its_template_known_as_ours(client, monkeypatch):
     template = from_body(TEMPLATE, CLOUD["templates"][0])
-    monkeypatch.setattr(slurm_cloud, "_list_resources", lambda *_: [template, *select_policies(CLOUD["policies"])])
+    monkeypatch.setattr(slurm_cloud, "list_resources", lambda *_: [template, *select_policies(CLOUD["policies"])])
     partitions = parse_partitions({"partitions": [{**INVENTORY["slurm_flex_partitions"][0], "mounts": []}]})
-    plan = slurm_cloud.plan_cloud(client, slurm_cloud.Cluster(CLUSTER_ID), partitions)
+    plan = slurm_cloud.plan_cloud(client, slurm_cloud.Cluster(CLUSTER_ID, installation_id="new"), partitions)
     assert ([item.resource for item in plan.missing], plan.stale) == ([TEMPLATE], [template])
 
 

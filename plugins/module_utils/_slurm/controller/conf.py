@@ -8,18 +8,24 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..._core.errors import InputError
-from ..hostlist import compress, expand
+from ..hostlist import expand
 from ..records import Partition
+from .defaults import Shield, shield_nodes, shield_partition
 from .program import HOOKS, hook_path
-from .site import Site, lower_keys
+from .site import Site, Version, lower_keys
+from .topology import Topology
 
 SLURM_INCLUDE = "flexstart.conf"
 GRES_INCLUDE = "flexstart-gres.conf"
 
-Version = tuple[int, int]
 OLDEST: Version = (22, 5)
 _LONGEST_WAIT = 65535
+
+# Two keys of a record's settings, which only a partition that release 0.1.0 installed ever has.
+# Its node lines are still that release's: no type of GPU, and no shield but from the site's Gres.
+HAS_OLD_NODES = "has_old_nodes"
+# The access rules of the site's DEFAULT lines go on applying, so that no upgrade opens it to more users.
+KEEPS_SITE_RULES = "keeps_site_rules"
 
 _HEADER = "# Written by the flexstart.gcp.slurm_flex role, which overwrites any edit.\n"
 _MERGE_NOTE = "# Lists repeat the site's own items. After changing those in slurm.conf, run the role again.\n"
@@ -44,20 +50,53 @@ class Rendered:
         return {name: options for names, options in self.nodes.items() for name in expand(names)}
 
 
-def render(partitions: Sequence[Partition], site: Site, version: Version) -> Rendered:
+def render(partitions: Sequence[Partition], site: Site, version: Version, topology: Topology) -> Rendered:
     if not partitions:
         return Rendered()
-    inherits_gres = any(node["nodename"].upper() == "DEFAULT" and "gres" in node for node in site.described("nodename"))
     nodes, lines, gres = {}, [], []
     for partition in sorted(partitions, key=lambda partition: partition.name):
-        figures = partition.settings["node_options"]
-        no_gres = {"Gres": ""} if inherits_gres and "gres" not in lower_keys(figures) else {}
-        nodes[partition.nodes] = _pairs({**figures, **no_gres, "State": "CLOUD"})
-        one_job_a_boot = {"PowerDownOnIdle": "YES"} if version >= (23, 2) else {}
-        options = _pairs({**partition.settings["slurm_options"], **one_job_a_boot})
-        lines.append(f"PartitionName={partition.name} Nodes={partition.nodes} {options}")
-        gres += _gres_lines(partition.nodes, lower_keys(figures).get("gres", ""))
+        figures = describe_nodes(partition, site)
+        nodes[partition.nodes] = _pairs({**figures, "State": "CLOUD"})
+        options = {**describe_partition(partition, topology), **shield(partition, site, topology).options}
+        if version >= (23, 2):
+            options["PowerDownOnIdle"] = "YES"
+        lines.append(f"PartitionName={partition.name} Nodes={partition.nodes} {_pairs(options)}")
+        gres += _gres_lines(partition, lower_keys(figures).get("gres", ""))
     return Rendered(_settings(site, version, has_gpus=bool(gres)), nodes, lines, gres)
+
+
+def describe_nodes(partition: Partition, site: Site) -> dict[str, str]:
+    figures = dict(partition.settings["node_options"])
+    added = shield_nodes(figures, site).options
+    if has_old_nodes(partition):
+        return {**figures, "Gres": ""} if "Gres" in added else figures
+    if gpu_type := partition.settings["gpu_type"]:
+        figures["Gres"] = figures["Gres"].replace("gpu:", f"gpu:{gpu_type}:")
+    return {**figures, **added}
+
+
+def describe_partition(partition: Partition, topology: Topology) -> dict[str, str]:
+    options = dict(partition.settings["slurm_options"])
+    if topology.flat_name and topology.leaves_out(partition):
+        options["Topology"] = topology.flat_name
+    return options
+
+
+def shield(partition: Partition, site: Site, topology: Topology) -> Shield:
+    options, figures = describe_partition(partition, topology), partition.settings["node_options"]
+    return shield_partition(options, figures, site, keeps_site_rules(partition))
+
+
+def has_old_nodes(partition: Partition) -> bool:
+    return _is_from_first_release(partition) or HAS_OLD_NODES in partition.settings
+
+
+def keeps_site_rules(partition: Partition) -> bool:
+    return _is_from_first_release(partition) or KEEPS_SITE_RULES in partition.settings
+
+
+def _is_from_first_release(partition: Partition) -> bool:
+    return "gpu_type" not in partition.settings
 
 
 def _pairs(options: Mapping[str, str]) -> str:
@@ -66,13 +105,15 @@ def _pairs(options: Mapping[str, str]) -> str:
     )
 
 
-def _gres_lines(nodes: str, gres: str) -> list[str]:
+def _gres_lines(partition: Partition, gres: str) -> list[str]:
+    # Without the flag, a job also gets AMD's and Intel's variables for its GPUs.
+    flags = "" if has_old_nodes(partition) else " Flags=nvidia_gpu_env"
     lines, first = [], 0
     for match in filter(None, (re.fullmatch(r"gpu(?::(.+?))??(?::([0-9]+))?", item) for item in gres.split(","))):
         if count := int(match[2] or 1):
             devices = first if count == 1 else f"[{first}-{first + count - 1}]"
             kind = f" Type={match[1]}" if match[1] else ""
-            lines.append(f"NodeName={nodes} AutoDetect=off Name=gpu{kind} File=/dev/nvidia{devices}")
+            lines.append(f"NodeName={partition.nodes} AutoDetect=off Name=gpu{kind} File=/dev/nvidia{devices}{flags}")
             first += count
     return lines
 
@@ -124,47 +165,3 @@ def needs_restart(old: Rendered, new: Rendered, version: Version) -> bool:
 def site_nodes(site: Site) -> set[str]:
     lists = [node["nodename"] for node in site.described("nodename") if node["nodename"].upper() != "DEFAULT"]
     return {name for names in lists for name in expand(names)}
-
-
-def check_fit(partitions: Sequence[Partition], site: Site, gres: Site, rendered: Rendered) -> list[str]:
-    """Refuses a site that our partitions would harm or not work in. Returns warnings."""
-    owners = dict.fromkeys(site_nodes(site), "slurm.conf")
-    theirs = {entry["partitionname"]: entry for entry in site.described("partitionname")}
-    for partition in partitions:
-        if partition.name in theirs:
-            raise InputError(f"slurm.conf already has a partition {partition.name}. Give ours another name.")
-        names = expand(partition.nodes)
-        if taken := [name for name in names if name in owners]:
-            raise InputError(
-                f"Partition {partition.name}: {owners[taken[0]]} already has the nodes {compress(taken)}. "
-                "Set another node_prefix."
-            )
-        owners.update(dict.fromkeys(names, f"partition {partition.name}"))
-    for entry in (*theirs.values(), *site.described("nodeset")):
-        if entry.get("nodes", "").upper() == "ALL":
-            raise InputError(
-                f"In slurm.conf, {next(iter(entry.values()))} has Nodes=ALL. It would take in the flex-start nodes, "
-                "and its jobs would land on VMs that were not requested for them. List its nodes by name."
-            )
-    idle_times = [entry.get("suspendtime", "") for entry in (site.settings, *theirs.values())]
-    if any(time.isdecimal() for time in idle_times) and "suspend" not in site_programs(site):
-        raise InputError(
-            "slurm.conf sets SuspendTime but no SuspendProgram. Once power saving is on, Slurm would take the site's "
-            "idle nodes for powered down. Remove SuspendTime from slurm.conf."
-        )
-    if site.settings.get("nodefeaturesplugins") and "resume" not in site_programs(site):
-        raise InputError(
-            "slurm.conf sets NodeFeaturesPlugins but no ResumeProgram. Once power saving is on, Slurm reboots a node "
-            "for its features through ResumeProgram. Set one that reboots your nodes; it still gets them."
-        )
-    if rendered.gres and any(entry["name"] == "gpu" and "nodename" not in entry for entry in gres.described("name")):
-        raise InputError(
-            "gres.conf has a Name=gpu line for all nodes, which would apply to the flex-start nodes too. "
-            "Start that line with NodeName= and the site's own nodes."
-        )
-    if re.search("tree|block", site.settings.get("topologyplugin", "")):
-        return [
-            "slurm.conf sets TopologyPlugin, so jobs of several nodes start only if topology.conf lists the "
-            f"flex-start nodes: {','.join(partition.nodes for partition in partitions)}."
-        ]
-    return []

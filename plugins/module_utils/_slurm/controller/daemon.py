@@ -19,7 +19,8 @@ from ..._host.files import File, write_file
 from ..._host.systemd import forget_failure, read_journal, read_unit, systemctl
 from ..client import SlurmClient
 from ..hostlist import compress, expand
-from .conf import OLDEST, Version
+from .conf import OLDEST
+from .site import Version
 
 _UNIT = "slurmctld.service"
 _START_TIMEOUT = 120

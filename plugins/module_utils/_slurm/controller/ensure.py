@@ -4,18 +4,23 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core.converge import BROKEN, DRIFT, OK, WAITING, Change, Outcome, Step
-from ..._core.errors import DisruptionRefused
+from ..._core.converge import BROKEN, DRIFT, OK, UNKNOWN, WAITING, Change, Outcome, Step
+from ..._core.differences import Difference
+from ..._core.errors import DisruptionRefused, FlexstartError
 from ..._core.words import first_few, join_parts, spell_actions
 from ..._host.files import text_file
 from ..._host.systemd import read_journal
+from ..reconciler.findings import to_outcomes
+from ..records import Partition
 from . import program
 from .conf import GRES_INCLUDE, SLURM_INCLUDE
-from .planner import ControllerPlan, describe_access, find_interrupted_jobs, installed_placement, plan_controller
+from .identity import describe_access
+from .planner import ControllerPlan, find_interrupted_jobs, installed_placement, plan_controller
 from .site import lower_keys, with_include
 from .state import FoundController, WantedController, read_controller
 from .steps import STEPS, list_steps
@@ -27,6 +32,7 @@ class Controller:
     def __init__(self, is_first_look: bool) -> None:
         """The first look does not judge a failing reconciler, as the cloud task that follows may mend it."""
         self._is_first_look = is_first_look
+        self.findings: list[Outcome] = []
 
     def read(self, wanted: WantedController) -> FoundController:
         return read_controller(wanted)
@@ -59,31 +65,57 @@ class Controller:
 
     def observe(self, change: Change[ControllerPlan], outcome: Outcome) -> None:
         plan = change.plan
-        is_failing = bool(plan.records) and not outcome.actions and not outcome.error and program.last_step_failed()
+        is_at_work = bool(plan.records) and plan.is_included and not outcome.error
+        is_failing = is_at_work and not outcome.actions and program.last_step_failed()
+        is_current = not outcome.is_prediction or not {"install_libraries", "install_program"} & set(outcome.actions)
+        if is_at_work and is_current and plan.found.is_primary and plan.wanted.present:
+            self.findings = _ask_program(plan)
+            outcome.warnings += [finding.detail for finding in self.findings if finding.kind == "group"]
         reconcile_error = _diagnose_reconciler(plan) if is_failing and not self._is_first_look else None
         outcome.warnings += filter(None, [reconcile_error])
         files = [*(plan.program_changes if plan.records else ()), *plan.record_changes, *plan.slurm_changes]
         outcome.diffs = [file.diff() for file in files]
+        has_lost_line = plan.has_lost_include and plan.wanted.manage_include
         outcome.detail = join_parts(
             outcome.actions and f"to do: {spell_actions(outcome.actions)}",
+            has_lost_line and f"{plan.wanted.conf} has lost the line 'Include {SLURM_INCLUDE}'",
+            *plan.refusals,
             *(f"{path} lacks the line '{line}'" for path, line in plan.required_lines.items()),
         )
         outcome.health = DRIFT if outcome.detail else None
         outcome.result = {"report": _make_report(plan, outcome.actions, reconcile_error)}
+        outcome.result["differences"] = {
+            record.name: _list_differences(plan, record.name) for record in plan.wanted.present
+        }
         if self._is_first_look:
-            outcome.result.update(_brief_cloud_task(plan), pending=bool(outcome.actions) or is_failing)
+            outcome.result.update(_brief_later_tasks(plan), pending=bool(outcome.actions) or is_failing)
 
 
-def list_parts(controller: Outcome) -> list[Outcome]:
-    """What has a row of its own in reports: the reconciler, the partitions and the cancelled jobs."""
+def _ask_program(plan: ControllerPlan) -> list[Outcome]:
+    """What only the reconciler can tell, such as held jobs, failing boots and other controllers' groups."""
+    try:
+        answer = program.flexstart(plan.config, "run flexstart status", "status", "--json", "--brief")
+    except FlexstartError as error:
+        return [Outcome("slurm", "flexstart status", health=UNKNOWN, detail=error.msg, in_inventory=False)]
+    return to_outcomes(json.loads(answer))
+
+
+def list_parts(controller: Outcome, findings: Sequence[Outcome] = ()) -> list[Outcome]:
+    """What has a row of its own in reports: the reconciler and its findings, the partitions and the cancelled jobs."""
     report = controller.result["report"]
-    parts = []
+    parts = list(findings)
+    troubled = {finding.name for finding in findings if finding.kind == "partition"}
     if report["reconcile_error"]:
-        # A stock-out fails a step too, so this is no drift.
+        # One job's trouble can fail a step too, so this is no drift.
         parts.append(Outcome("slurm", "flexstart", health=BROKEN, detail=report["reconcile_error"], in_inventory=False))
     for partition in report["partitions"]:
-        if partition["state"] == "present":
-            health, why = (DRIFT, "see the slurm row") if controller.health == DRIFT else (OK, "")
+        if partition["state"] == "present" and partition["name"] not in troubled:
+            health, why = OK, ""
+            if controller.health == DRIFT:
+                health, why = (
+                    DRIFT,
+                    first_few(controller.result["differences"][partition["name"]]) or "see the slurm row",
+                )
             if partition["slurm_state"] not in (None, "up"):
                 health, why = controller.health or WAITING, f"Slurm has it as {partition['slurm_state']}"
             detail = join_parts(why, partition["machine_type"], partition["nodes"])
@@ -93,25 +125,47 @@ def list_parts(controller: Outcome) -> list[Outcome]:
     return parts
 
 
+def _list_differences(plan: ControllerPlan, name: str) -> list[str]:
+    if name not in plan.found.records:
+        return ["is not installed"]
+    found, wanted = _list_settings(plan.found.records[name]), _list_settings(plan.records[name])
+    differences = (Difference(key, found.get(key), wanted.get(key)) for key in {**wanted, **found})
+    return [str(each) for each in differences if each.found != each.wanted]
+
+
+def _list_settings(record: Partition) -> dict[str, Any]:
+    settings = record.settings
+    return {
+        **{key: settings[key] for key in ("machine_type", "max_nodes", "node_prefix")},
+        **{key: getattr(record, key) for key in ("boot_margin", "max_run_duration", "max_wait")},
+        "zones": [zone.zone for zone in record.zones],
+        **settings["node_options"],
+        **settings["slurm_options"],
+    }
+
+
 def _diagnose_reconciler(plan: ControllerPlan) -> str:
     program.flexstart(plan.config, "reconcile (see journalctl -t flexstart)", "reconcile", "--dry-run")
     last_line = read_journal(program.SERVICE, "--identifier=flexstart", "--lines=1")
-    # Reading works, but a refused delete would leak VMs. A stock-out fails a step too, so this is no error.
+    # Reading works, but a refused delete would leak VMs. That may pass, so this is no error.
     return (
         "The last reconcile step failed or is very slow. If that goes on, VMs may not be released: see "
         f"journalctl -t flexstart. Its last line: {last_line}"
     )
 
 
-def _brief_cloud_task(plan: ControllerPlan) -> dict[str, Any]:
+def _brief_later_tasks(plan: ControllerPlan) -> dict[str, Any]:
     wanted, found = plan.wanted, plan.found
     placement = installed_placement(found)
     placement["zones"] = {record.name: placement["zones"].get(record.name) for record in wanted.present}
     return {
         "cluster_id": plan.config.cluster_id,
+        "installation_id": plan.config.installation_id,
+        "hostname": found.hostname,
+        "controllers_to_change": plan.controllers_to_change,
         "placement": placement,
         "installed_project": placement["project"] if found.records else None,
-        "access": describe_access(found) if wanted.present else {},
+        "access": describe_access(found.site(), os.path.dirname(wanted.conf)) if wanted.present else {},
     }
 
 

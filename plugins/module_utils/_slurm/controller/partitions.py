@@ -17,6 +17,7 @@ from ..._core.durations import MAX_RUN_DURATION, format_duration, parse_duration
 from ..._core.errors import InputError, located
 from ..._core.names import parse_name, parse_zone, region_of
 from ..records import Partition
+from .defaults import LAYOUT
 from .site import lower_keys
 
 KEYS = (
@@ -51,7 +52,6 @@ _OURS = {
     **dict.fromkeys(("oversubscribe", "shared", "powerdownonidle"), "Each job gets VMs of its own."),
     **dict.fromkeys(("nodeaddr", "nodehostname"), "A VM reports its address when it joins."),
 }
-_LAYOUT = ("cpus", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore")
 
 
 @dataclass(frozen=True)
@@ -141,6 +141,7 @@ def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedP
         "max_nodes": max_nodes,
         "node_prefix": parse_name("node_prefix", keys["node_prefix"], 50) if "node_prefix" in keys else None,
         "node_options": node_options,
+        "gpu_type": _find_gpu_type(vm.machine_type, keys["node_options"]),
         "slurm_options": overridden(options, slurm_options),
     }
     advice = [*_check_resume_timeout(slurm_options, record, len(vms)), *_advise(keys, settings["slurm_options"], vms)]
@@ -200,9 +201,15 @@ def _parse_node_options(machine_type: str, given: Mapping[str, Any]) -> dict[str
             )
         return options
     figures = MACHINES[machine_type].node_options()
-    if keys.intersection(_LAYOUT):  # half of one layout and half of another would not add up
-        figures = {key: value for key, value in figures.items() if key.lower() not in _LAYOUT}
+    if keys.intersection(LAYOUT):  # half of one layout and half of another would not add up
+        figures = {key: value for key, value in figures.items() if key.lower() not in LAYOUT}
     return overridden(figures, options)
+
+
+def _find_gpu_type(machine_type: str, given: Mapping[str, Any]) -> str:
+    """Empty where the user's own Gres stands."""
+    has_own_gres = lower_keys(given).get("gres") is not None
+    return MACHINES[machine_type].gpu_type if machine_type in MACHINES and not has_own_gres else ""
 
 
 def _parse_job_size(keys: Mapping[str, Any], machine_type: str, distance: str | None, max_nodes: int) -> int:

@@ -4,21 +4,22 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ..._compute.groups import Owner
 from ..._core.disrupt import ask_permit
-from ..._core.errors import DisruptionRefused, InputError
+from ..._core.errors import DisruptionRefused, FlexstartError, InputError
 from ..._core.names import content_hash
 from ..._core.words import first_few
 from ..._host.files import File, FileChange, plan_files, text_file
-from ..hostlist import compress
+from ..hostlist import compress, expand
 from ..records import DEFAULT_CONFIG, Config, Partition, Zone, dumps
-from . import conf
+from . import conf, identity
 from .conf import GRES_INCLUDE, SLURM_INCLUDE, Rendered
 from .daemon import Job
+from .fit import Fit, check_fit, find_what_stops_slurmctld
 from .program import program_files
 from .site import Site, lower_keys, with_include, without_include
 from .state import FoundController, WantedController, record_path, slurm_user
@@ -40,7 +41,24 @@ class ControllerPlan:
     reload: str | None = None  # "restart" or "reconfigure"
     # By file, what the site has yet to add under manage_include: false.
     required_lines: dict[str, str] = field(default_factory=dict)
+    controllers_to_change: list[str] = field(default_factory=list)  # All must be in the play.
     warnings: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+
+    def refuse(self, error: FlexstartError) -> None:
+        """A change that may not be made now is still drift, so a report goes on and names it."""
+        if not self.wanted.is_report:
+            raise type(error)(f"Nothing was changed: {error.msg}", **error.fields)
+        self.refusals.append(error.msg)
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.config.cluster_id, self.config.installation_id)
+
+    @property
+    def has_lost_include(self) -> bool:
+        was_loaded = self.found.loaded and self.found.loaded.nodes and self.found.records
+        return bool(self.records and was_loaded and not self.found.site().includes_ours)
 
     @property
     def is_included(self) -> bool:
@@ -50,38 +68,27 @@ class ControllerPlan:
 def plan_controller(wanted: WantedController, found: FoundController) -> ControllerPlan:
     site = found.site()
     placement = wanted.placement or installed_placement(found)
-    config = Config(
-        project=placement["project"] or "",
-        cluster_id=_cluster_id(wanted, found, site),
-        compute_api=wanted.compute_api,
-        api_endpoints=dict(placement["api_endpoints"]),
-        credentials_file=wanted.credentials_file,
-        slurm_conf=wanted.conf,
-        slurm_bin_dir=found.daemon.bin_dir,
-        slurm_user=slurm_user(site),
-        site_programs=conf.site_programs(site),
-    )
+    config = _make_config(wanted, found, site, placement)
     records = {name: record for name, record in found.records.items() if name not in wanted.absent}
-    records.update((record.name, _placed(record, config.cluster_id, placement)) for record in wanted.present)
-    plan = ControllerPlan(wanted, found, config, records, conf.render(list(records.values()), site, found.version))
+    for record in wanted.present:
+        records[record.name] = _carry_over(_placed(record, config.cluster_id, placement), wanted, found)
+    plan = ControllerPlan(wanted, found, config, records, found.render(list(records.values())))
+    fit = Fit(list(records.values()), site, found.gres(), found.topology, plan.rendered)
     if records:
-        _check_controllers(site, found.hostname)
-        plan.warnings += conf.check_fit(list(records.values()), site, found.gres(), plan.rendered)
+        identity.check_controllers(site, found.hostname)
+        plan.warnings += check_fit(fit, is_installed=bool(found.records or (found.loaded and site.includes_ours)))
     if records or found.records:
-        files = program_files(wanted.archive, config.slurm_user, wanted.interval)
+        files = program_files(wanted.archive, config, list((records or found.records).values()), wanted.interval)
         plan.program_changes = plan_files({**files, DEFAULT_CONFIG: text_file(dumps(config))})
     texts = {record_path(record.name): text_file(dumps(records[record.name])) for record in wanted.present}
     plan.record_changes = plan_files({**texts, **{record_path(name): None for name in wanted.absent}})
     plan.release = [name for name in wanted.absent if name in found.records]
     _plan_cancellations(plan)
     _plan_slurm(plan, site)
-    for record in wanted.present:
-        state = found.partition_states.get(record.name, "up")
-        if state != "up" and not plan.reload and lower_keys(record.settings["slurm_options"])["state"].upper() == "UP":
-            plan.warnings.append(
-                f"Partition {record.name} is {state}, by an administrator or after a removal that did not finish. "
-                f"To open it: scontrol update PartitionName={record.name} State=UP"
-            )
+    if records and plan.reload:
+        for reason in find_what_stops_slurmctld(fit):
+            plan.refuse(InputError(reason))
+    plan.warnings += _list_remarks(plan)
     return plan
 
 
@@ -93,55 +100,80 @@ def installed_placement(found: FoundController) -> dict[str, Any]:
     }
 
 
-def describe_access(found: FoundController) -> dict[str, Any]:
-    """The fields of a `SlurmAccess`: where a new node fetches its configuration, and how it proves who it is."""
-    site = found.site()
-    access: dict[str, Any] = {"conf_server": conf_server(site)}
-    if site.settings.get("authtype", "").lower().endswith("slurm"):
-        key_set = found.beside("slurm.jwks")
-        access["key_path"] = key_set if os.path.exists(key_set) else found.beside("slurm.key")
-        access["uses_munge"] = not site.settings.get("credtype", "").lower().endswith("slurm")
-    return access
-
-
-def conf_server(site: Site) -> str:
-    port = site.settings.get("slurmctldport", "6817").partition("-")[0]
-    for controller in site.controllers:
-        if controller.address == "localhost" or controller.address.startswith("127."):
-            raise InputError(
-                f"slurm.conf gives the controller's address as {controller.address}, which a VM cannot reach. "
-                "Set SlurmctldHost=NAME(ADDRESS) to its address in the VPC."
-            )
-    return ",".join(f"{controller.address}:{port}" for controller in site.controllers)
-
-
-def _check_controllers(site: Site, hostname: str) -> None:
-    """Exactly one host may reconcile, and with several it knows itself by its name."""
-    if "," in site.controllers[0].name:
-        raise InputError(
-            f"SlurmctldHost={site.controllers[0].name} leaves failover to another program, and flexstart could not "
-            "tell which host is in control. Give each controller a SlurmctldHost line of its own."
-        )
-    names = [controller.short_name for controller in site.controllers]
-    if len(names) > 1 and hostname not in names:
-        raise InputError(
-            f"This host's name, {hostname}, is not among the controllers in slurm.conf ({', '.join(names)}), so it "
-            "would never release a VM. Correct the host name or SlurmctldHost."
-        )
-
-
-def _cluster_id(wanted: WantedController, found: FoundController, site: Site) -> str:
+def _make_config(wanted: WantedController, found: FoundController, site: Site, placement: Mapping[str, Any]) -> Config:
     if not site.controllers:
         raise InputError(f"{wanted.conf} has no SlurmctldHost. Is slurm_flex_conf the file that slurmctld reads?")
-    identity = [site.settings.get("clustername", "").lower(), site.controllers[0].name]
-    cluster_id = wanted.cluster_id or content_hash(identity, 12)
-    if found.config and found.records and found.config.cluster_id != cluster_id:
-        raise InputError(
-            f"The cluster id would change from {found.config.cluster_id} to {cluster_id}, and nothing would release "
-            f"the VMs made under the old one. Set slurm_flex_cluster_id: '{found.config.cluster_id}'. If this host "
-            f"is a copy of another cluster's controller, delete {os.path.dirname(DEFAULT_CONFIG)} on it instead."
+    cluster_id = identity.choose_cluster_id(site, wanted.cluster_id, found.config if found.records else None)
+    return Config(
+        project=placement["project"] or "",
+        cluster_id=cluster_id,
+        compute_api=wanted.compute_api,
+        api_endpoints=dict(placement["api_endpoints"]),
+        credentials_file=wanted.credentials_file,
+        slurm_conf=wanted.conf,
+        slurm_bin_dir=found.daemon.bin_dir,
+        slurm_user=slurm_user(site),
+        site_programs=conf.site_programs(site),
+        installation_id=_choose_installation_id(wanted, found, cluster_id),
+        hardware_ids=[found.hardware_id],
+    )
+
+
+def _choose_installation_id(wanted: WantedController, found: FoundController, cluster_id: str) -> str:
+    if found.stored_owner and found.stored_owner.cluster_id == cluster_id and found.stored_owner.installation_id:
+        return found.stored_owner.installation_id
+    if wanted.installation_id:
+        return wanted.installation_id
+    config = found.config  # It outlasts a cleared state folder.
+    if (
+        config
+        and config.installation_id
+        and config.cluster_id == cluster_id
+        and found.hardware_id in config.hardware_ids
+    ):
+        return config.installation_id
+    return identity.make_installation_id(cluster_id, found.hardware_id)
+
+
+def _list_remarks(plan: ControllerPlan) -> Iterator[str]:
+    found = plan.found
+    if plan.has_lost_include and plan.wanted.manage_include:
+        yield (
+            f"{plan.wanted.conf} has lost the line 'Include {SLURM_INCLUDE}', which the role puts back. Without it, "
+            "slurmctld drops the flex-start jobs when it next reads the file. If another tool writes that file, make "
+            "this its last line there."
         )
-    return cluster_id
+    if found.config and found.config.hardware_ids and found.hardware_id not in found.config.hardware_ids:
+        yield (
+            "This is not the machine that the role last ran on. It takes over as the controller of cluster "
+            f"{plan.config.cluster_id}, and deletes the VMs of jobs that it does not know. The other must not run."
+        )
+    for record in (plan.records[record.name] for record in plan.wanted.present):
+        if conf.has_old_nodes(record):
+            yield (
+                f"Partition {record.name} keeps its node lines for now. A run that finds no job on its nodes, and may "
+                "restart slurmctld, adds the GPUs' type and shields the nodes from the site's defaults."
+            )
+        state = found.partition_states.get(record.name, "up")
+        if state != "up" and not plan.reload and lower_keys(record.settings["slurm_options"])["state"].upper() == "UP":
+            yield (
+                f"Partition {record.name} is {state}: after failed boots, by an administrator, or after a removal that "
+                f"did not finish. To open it: scontrol update PartitionName={record.name} State=UP"
+            )
+
+
+def _carry_over(record: Partition, wanted: WantedController, found: FoundController) -> Partition:
+    """What a partition keeps from release 0.1.0, so that an upgrade ends no job and is refused for nothing."""
+    installed = found.records.get(record.name)
+    if installed and conf.keeps_site_rules(installed):
+        record = replace(record, settings={**record.settings, conf.KEEPS_SITE_RULES: True})
+    if installed and conf.has_old_nodes(installed):
+        names = set(expand(installed.nodes))
+        must_wait = not wanted.allow_restart or any(names.intersection(job.nodes) for job in found.jobs)
+        as_before = replace(record, settings={**record.settings, conf.HAS_OLD_NODES: True})
+        if must_wait and found.render([as_before]) != found.render([record]):
+            return as_before
+    return record
 
 
 def _placed(record: Partition, cluster_id: str, placement: Mapping[str, Any]) -> Partition:
@@ -155,7 +187,7 @@ def _placed(record: Partition, cluster_id: str, placement: Mapping[str, Any]) ->
 def find_interrupted_jobs(plan: ControllerPlan, jobs: Sequence[Job]) -> dict[str, str]:
     """Why each would end: its partition goes, or one of its nodes goes or gets other hardware."""
     wanted, found, site = plan.wanted, plan.found, plan.found.site()
-    old = (found.loaded or conf.render(list(found.records.values()), site, found.version)).each_node()
+    old = (found.loaded or found.render(list(found.records.values()))).each_node()
     new = plan.rendered.each_node()
     lost = {name for name in old if name not in new or conf.hardware(old[name]) != conf.hardware(new[name])}
     removed = set(wanted.absent) - {entry["partitionname"] for entry in site.described("partitionname")}
@@ -175,13 +207,14 @@ def find_interrupted_jobs(plan: ControllerPlan, jobs: Sequence[Job]) -> dict[str
 def _plan_cancellations(plan: ControllerPlan) -> None:
     causes = find_interrupted_jobs(plan, plan.found.jobs)
     permit = ask_permit(plan.wanted.disrupt, lambda: first_few(causes, 10), harmless_if_idle=True)
-    if not permit.granted:
-        raise DisruptionRefused(
-            f"Nothing was changed: {'; '.join(dict.fromkeys(causes.values()))}, which would end these jobs: "
-            f"{permit.use}. slurm_flex_disrupt is {plan.wanted.disrupt}. Wait, or set it to always to cancel them.",
-            jobs=list(causes),
-        )
-    plan.cancel, plan.may_cancel = list(causes), permit.may_end_work
+    if permit.granted:
+        plan.cancel, plan.may_cancel = list(causes), permit.may_end_work
+        return
+    reason = (
+        f"{'; '.join(dict.fromkeys(causes.values()))}, which would end these jobs: {permit.use}. "
+        f"slurm_flex_disrupt is {plan.wanted.disrupt}. Wait, or set it to always to cancel them."
+    )
+    plan.refuse(DisruptionRefused(reason, jobs=list(causes)))
 
 
 def _plan_slurm(plan: ControllerPlan, site: Site) -> None:
@@ -215,10 +248,11 @@ def _plan_slurm(plan: ControllerPlan, site: Site) -> None:
     if plan.reload:
         _check_other_hosts(wanted, site, plan)
     if plan.reload == "restart" and not wanted.allow_restart:
-        raise DisruptionRefused(
-            "Nothing was changed: Slurm {}.{:02} needs a restart of slurmctld for this change, ".format(*found.version)
+        reason = (
+            "Slurm {}.{:02} needs a restart of slurmctld for this change, ".format(*found.version)
             + "and slurm_flex_allow_restart is false. Set it to true for one run. Running jobs survive a restart."
         )
+        plan.refuse(DisruptionRefused(reason))
 
 
 def _keeps_include(plan: ControllerPlan, main: str, include: str, site: Site, content: Sized) -> bool:
@@ -254,27 +288,23 @@ def _reload(found: FoundController, site: Site, plan: ControllerPlan) -> str | N
     )
     if has_lost_nodes or moves_nodes or was_edited or not found.is_primary or not site.includes_ours:
         return "restart"
+    if site.has("ReconfigFlags", "KeepPartInfo") and loaded.partitions != plan.rendered.partitions:
+        return "restart"  # A reconfigure would keep the partitions as they are.
     return "restart" if conf.needs_restart(loaded, plan.rendered, found.version) else "reconfigure"
 
 
 def _check_other_hosts(wanted: WantedController, site: Site, plan: ControllerPlan) -> None:
     if wanted.conf_distributed or not plan.records:
         return
-    way_out = (
-        f"If they share this folder, or you copy slurm.conf, gres.conf, {SLURM_INCLUDE} and {GRES_INCLUDE} to them "
-        "yourself, set slurm_flex_conf_distributed: true."
-    )
-    controllers: list[str] = [controller.name for controller in site.controllers]
-    if len(controllers) > wanted.hosts_in_play:
-        raise InputError(
-            f"Nothing was changed: slurm.conf names the controllers {', '.join(controllers)}, and this play does not "
-            f"run on all of them, so some would not get the new configuration. Run it on all together. {way_out}"
-        )
+    way_out = identity.WAY_WITHOUT_THE_ROLE
+    if len(site.controllers) > 1 and not wanted.is_report:
+        plan.controllers_to_change = [controller.short_name for controller in site.controllers]
     if site.has("SlurmctldParameters", "enable_configless"):
         return
-    if others := conf.site_nodes(site) - {*controllers, "localhost"}:
-        raise InputError(
-            f"Nothing was changed: {compress(others)} would not get the new configuration, because the cluster is not "
-            f"configless (SlurmctldParameters=enable_configless, and slurmd --conf-server on each host). {way_out}"
+    if others := conf.site_nodes(site) - {"localhost", *(controller.name for controller in site.controllers)}:
+        reason = (
+            f"{compress(others)} would not get the new configuration, because the cluster is not configless "
+            f"(SlurmctldParameters=enable_configless, and slurmd --conf-server on each host). {way_out}"
         )
+        plan.refuse(InputError(reason))
     plan.warnings.append(f"The cluster was not configless, so any login host keeps its old configuration. {way_out}")

@@ -11,12 +11,13 @@ import shutil
 from collections.abc import Sequence
 
 from ..._core.durations import Deadline
-from ..._core.errors import FlexstartError
+from ..._core.errors import FlexstartError, InputError
 from ..._host import venv
 from ..._host.commands import SYSTEM_PATH, run
 from ..._host.files import File, text_file
 from ..._host.systemd import forget_failure, read_unit, systemctl
-from ..records import DEFAULT_CONFIG, Config
+from ..reconciler.hook_scripts import make_epilog_script
+from ..records import DEFAULT_CONFIG, Config, Partition
 
 HOME = "/opt/flexstart"
 COMMAND = "/usr/local/bin/flexstart"
@@ -34,6 +35,7 @@ HOOKS = {
 }
 
 _STEP_SECONDS = 15
+_NEWER_PYTHONS = [f"python3.{minor}" for minor in range(14, 9, -1)]
 _VENV = f"{HOME}/venv"
 _NOTE = "# Written by the flexstart.gcp.slurm_flex role, which overwrites any edit.\n"
 
@@ -71,7 +73,7 @@ def hook_path(hook: str) -> str:
     return f"{HOME}/hooks/{hook}"
 
 
-def program_files(archive: bytes, slurm_user: str, interval: int) -> dict[str, File]:
+def program_files(archive: bytes, config: Config, partitions: Sequence[Partition], interval: int) -> dict[str, File]:
     """Slurm takes a bare path for each hook, hence the wrappers."""
 
     def script(command: str) -> File:
@@ -81,14 +83,31 @@ def program_files(archive: bytes, slurm_user: str, interval: int) -> dict[str, F
         ARCHIVE: File(archive),
         COMMAND: script(f"{_VENV}/bin/python -I {ARCHIVE}"),
         **{hook_path(hook): script(f"{COMMAND} hook {hook}") for hook in HOOKS},
-        f"/etc/systemd/system/{SERVICE}": text_file(_NOTE + _SERVICE.format(user=slurm_user, command=COMMAND)),
+        hook_path("epilog"): text_file(make_epilog_script(COMMAND, config, partitions), 0o755),
+        f"/etc/systemd/system/{SERVICE}": text_file(_NOTE + _SERVICE.format(user=config.slurm_user, command=COMMAND)),
         f"/etc/systemd/system/{TIMER}": text_file(_NOTE + _TIMER.format(interval=interval)),
     }
 
 
-def find_python(name: str) -> str:
+def _list_pythons(name: str) -> list[str]:
+    """The default name also stands for its newer neighbours: Rocky Linux keeps an old python3 beside them."""
     search_path = f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}"
-    return os.path.realpath(venv.find_python("slurm_flex_python", name, search_path))
+    names = [name, *_NEWER_PYTHONS] if name == "python3" else [name]
+    found = [path for each in names if (path := shutil.which(each, path=search_path))]
+    paths = found or [venv.find_python("slurm_flex_python", name, search_path)]
+    return list(dict.fromkeys(map(os.path.realpath, paths)))
+
+
+def choose_python(name: str) -> str:
+    refusals = []
+    for python in _list_pythons(name):
+        try:
+            venv.check_python("slurm_flex_python", python, oldest=(3, 10))
+        except InputError as error:
+            refusals.append(error)
+        else:
+            return python
+    raise refusals[0]
 
 
 def wanted_stamp(python: str) -> dict[str, object]:
@@ -97,16 +116,16 @@ def wanted_stamp(python: str) -> dict[str, object]:
 
 def needs_libraries(python_name: str) -> bool:
     """Raises if they are needed, and this Python cannot get them."""
-    python = find_python(python_name)
-    if venv.read_stamp(_VENV) == wanted_stamp(python) and os.path.exists(f"{_VENV}/bin/python"):
+    stamps = [wanted_stamp(python) for python in _list_pythons(python_name)]
+    if venv.read_stamp(_VENV) in stamps and os.path.exists(f"{_VENV}/bin/python"):
         return False
-    venv.check_python("slurm_flex_python", python, oldest=(3, 10))
+    choose_python(python_name)
     return True
 
 
 def install_libraries(python_name: str, pip_args: Sequence[str]) -> None:
     """Built aside and moved in, so that a failed pip leaves the old one at work. Only its python is ever called."""
-    python = find_python(python_name)
+    python = choose_python(python_name)
     draft = f"{_VENV}.new"
     purpose = "install the Google libraries on the controller (slurm_flex_pip_args can name an index or a folder)"
     shutil.rmtree(draft, ignore_errors=True)

@@ -17,8 +17,13 @@ _PAIR = re.compile(r'([A-Za-z0-9_.]+)\s*[-+*/]?=\s*(?:"([^"]*)"|(\S*))')
 _INCLUDE = re.compile(r"\s*include\s+(\S+)\s*", re.IGNORECASE)
 _COMMENT = re.compile(r"(?<!\\)#.*")
 # A line that starts with one of these describes one thing; its other keys are not global settings.
-_ENTRY_KEYS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname", "name")
+_ENTRY_KEYS = (
+    *("nodename", "partitionname", "nodeset", "downnodes", "frontendname", "poweraction"),
+    *("name", "switchname", "blockname"),
+)
 _MAX_DEPTH = 10
+
+Version = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Controller:
 
 @dataclass
 class Site:
-    """Keys are in lower case. gres.conf has the same syntax, and is read into this too."""
+    """Keys are in lower case. gres.conf and topology.conf have the same syntax, and are read into this too."""
 
     settings: dict[str, str] = field(default_factory=dict)
     entries: list[dict[str, str]] = field(default_factory=list)
@@ -41,6 +46,7 @@ class Site:
     includes_ours: bool = False
     # Of two values for one key, Slurm takes the later.
     set_after_ours: set[str] = field(default_factory=set)
+    spellings: dict[str, str] = field(default_factory=dict)
 
     def items(self, key: str) -> list[str]:
         return [item.strip() for item in self.settings.get(key.lower(), "").split(",") if item.strip()]
@@ -52,12 +58,31 @@ class Site:
         """The lines that start with `key`, such as the partitions."""
         return [entry for entry in self.entries if next(iter(entry)) == key]
 
+    def defaults(self, key: str) -> dict[str, str]:
+        """What the lines such as NodeName=DEFAULT add up to."""
+        lines = [entry for entry in self.described(key) if entry[key].upper() == "DEFAULT"]
+        return {option: value for entry in lines for option, value in entry.items() if option != key}
+
+    def plugin(self, key: str) -> str:
+        """As `tree` for topology/tree. Slurm takes both forms."""
+        return self.settings.get(key.lower(), "").lower().rpartition("/")[2]
+
+    def number(self, key: str) -> int | None:
+        value = self.settings.get(key.lower(), "")
+        return int(value) if value.isdecimal() else None
+
+    def spell(self, options: Mapping[str, str]) -> list[str]:
+        """Each as the site writes it."""
+        return [f"{self.spellings.get(key, key)}={value}" for key, value in options.items()]
+
 
 def read_site(path: str, text: str, ours: str) -> Site:
     """`text` is the content of `path`, or what it is about to be. `ours` is the name of our file beside it."""
     site = Site()
     for line in _lines(path, text, ours, site, 0):
-        pairs = [(match[1].lower(), match[2] or match[3] or "") for match in _PAIR.finditer(line)]
+        matches = list(_PAIR.finditer(line))
+        site.spellings.update((match[1].lower(), match[1]) for match in matches)
+        pairs = [(match[1].lower(), match[2] or match[3] or "") for match in matches]
         if pairs and pairs[0][0] in _ENTRY_KEYS:
             site.entries.append(dict(pairs))
             continue

@@ -14,13 +14,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..._compute.groups import Owner
 from ..._core.errors import FlexstartError, InputError
 from ..._host.files import File, read_text, text_file
-from ..records import DEFAULT_CONFIG, Config, Partition, parse_config, parse_partition
-from .conf import GRES_INCLUDE, SLURM_INCLUDE, Rendered, Version
+from ..records import DEFAULT_CONFIG, Config, Partition, parse_config, parse_partition, read_hardware_id
+from .conf import GRES_INCLUDE, SLURM_INCLUDE, Rendered, render
 from .daemon import Daemon, Job, find_daemon
+from .identity import read_owner
 from .program import HOME
-from .site import Site, read_site
+from .site import Site, Version, read_site
+from .topology import Topology, read_topology
 
 _Record = TypeVar("_Record")
 
@@ -47,7 +50,8 @@ class WantedController:
     credentials_file: str | None = None
     compute_api: str = Config.compute_api
     interval: int = 10
-    hosts_in_play: int = 1
+    installation_id: str | None = None  # The primary controller's, for one that finds none.
+    is_report: bool = False  # For status and drift, which change nothing.
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,15 @@ class FoundController:
     nodes: Collection[str] = ()
     partition_states: Mapping[str, str] = field(default_factory=dict)
     jobs: Sequence[Job] = ()
+    hardware_id: str = ""
+    stored_owner: Owner | None = None  # As stored beside Slurm's state.
+
+    @cached_property
+    def topology(self) -> Topology:
+        return read_topology(self.site(), os.path.dirname(self.daemon.conf), self.version)
+
+    def render(self, partitions: Sequence[Partition]) -> Rendered:
+        return render(partitions, self.site(), self.version, self.topology)
 
     @cached_property
     def is_primary(self) -> bool:
@@ -108,6 +121,8 @@ def read_controller(wanted: WantedController) -> FoundController:
         nodes=daemon.nodes(),
         partition_states=daemon.partition_states(),
         jobs=daemon.jobs(),
+        hardware_id=read_hardware_id(),
+        stored_owner=read_owner(site, slurm_user(site)),
     )
 
 

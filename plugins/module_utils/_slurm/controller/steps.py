@@ -5,12 +5,13 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Mapping
 
 from ..._core.converge import Step
 from ..._core.errors import FlexstartError
 from ..._host.files import apply_changes, plan_files, undo_changes
-from . import program
+from . import identity, program
 from .planner import ControllerPlan
 from .state import LOADED, FoundController, loaded_file
 
@@ -28,6 +29,7 @@ def list_steps(plan: ControllerPlan) -> list[Step]:
     lacks_libraries = needs_program and program.needs_libraries(plan.wanted.python)
     lacks_program = needs_program and (plan.program_changes or not program.folders_are_ready(plan.config))
     add("install_libraries", lacks_libraries, "install_libraries")
+    add("store_owner", plan.records and plan.found.stored_owner != plan.owner, "install_program")
     add("install_program", lacks_program, "install_program")
     add("check_access", lacks_libraries and not lacks_program)
     # Before slurm.conf changes: if the run is cut short after that, the timer already covers the new jobs.
@@ -75,12 +77,24 @@ def _install_program(plan: ControllerPlan) -> None:
         ) from error
 
 
+def _uninstall(plan: ControllerPlan) -> None:
+    identity.store_owner(plan.found.site(), plan.config.slurm_user, None)
+    program.uninstall()
+
+
 def _switch(plan: ControllerPlan) -> None:
     """Installs the files and has slurmctld load them, or leaves both as they were."""
     found = plan.found
     changes = [*plan.record_changes, *plan.slurm_changes]
     try:
         apply_changes(changes)
+    except OSError as error:
+        undo_changes(changes)
+        raise FlexstartError(
+            f"Could not write Slurm's files and the partitions' records, so all are as they were: {error}. "
+            f"Check that {os.path.dirname(found.daemon.conf)} and {plan.config.partitions_dir} have room."
+        ) from error
+    try:
         if plan.reload:
             _load(found, plan.reload, set(plan.rendered.each_node()))
     except (FlexstartError, OSError) as error:
@@ -111,6 +125,7 @@ def _load(found: FoundController, how: str, nodes: set[str], is_rollback: bool =
 
 STEPS: Mapping[str, Callable[[ControllerPlan], object]] = {
     "install_libraries": lambda plan: program.install_libraries(plan.wanted.python, plan.wanted.pip_args),
+    "store_owner": lambda plan: identity.store_owner(plan.found.site(), plan.config.slurm_user, plan.owner),
     "install_program": _install_program,
     "check_access": _install_program,
     "start_timer": lambda _plan: program.start_timer(),
@@ -119,5 +134,5 @@ STEPS: Mapping[str, Callable[[ControllerPlan], object]] = {
     "switch": _switch,
     "record_loaded": lambda plan: apply_changes(plan_files({LOADED: loaded_file(plan.rendered)})),
     "outwait_old_records": _outwait_old_records,
-    "uninstall": lambda _plan: program.uninstall(),
+    "uninstall": _uninstall,
 }

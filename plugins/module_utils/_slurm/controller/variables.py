@@ -37,6 +37,11 @@ def parse_pip_args(value: object) -> str | None:
     return shlex.join(parse_arguments("slurm_flex_pip_args", value)) or None
 
 
+def parse_cluster_id(option: str, value: object) -> str:
+    expected = "at most 63 letters, digits, dots, hyphens and underscores"
+    return parse_matching(option, value, r"[-A-Za-z0-9_.]{1,63}", expected)
+
+
 def _parse_path(option: str, value: object) -> str:
     if is_key_text(str(value)):  # which the next message would show
         raise InputError(f"{option} takes the path of a file on the controller, not its content.")
@@ -54,8 +59,6 @@ _PARSERS: Mapping[str, Parser] = {
     "disrupt": parse_disrupt,
     "compute_api": lambda option, value: parse_choice(option, value, ("beta", "v1")),
     "python": lambda _option, value: str(value).strip(),
-    "hosts_in_play": lambda _option, value: int(value),
-    "cluster_id": lambda option, value: parse_matching(
-        option, value, r"[-A-Za-z0-9_.]{1,63}", "at most 63 letters, digits, dots, hyphens and underscores"
-    ),
+    "is_report": parse_boolean,
+    "cluster_id": parse_cluster_id,
 }

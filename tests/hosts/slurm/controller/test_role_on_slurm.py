@@ -1,14 +1,13 @@
 """One controller's life with the role, on real Slurm. The tests run in order, each on what the last one left."""
 
 import base64
-import json
 import re
-import time
+from functools import partial
 
 import pytest
 from slurm_partitions import A4, H4D
+from slurm_role import CONF, eventually, files, holds, names, run_role
 
-CONF = "/etc/slurm/slurm.conf"
 SITE_LINES = """\
 ResumeProgram=/usr/local/bin/site-power
 SuspendProgram=/usr/local/bin/site-power
@@ -32,48 +31,7 @@ def site_conf(sandbox):
 
 @pytest.fixture
 def role(sandbox, site_conf, tmp_path):
-    """Runs the role. Returns slurm_flex_result by host or, if it must fail, the output."""
-
-    def run(partitions, *args, fails=False, hosts="controller", **variables):
-        variables = {"partitions": partitions, "munge_secret": "munge", **variables}
-        save = {"content": "{{ slurm_flex_result | to_json }}", "dest": f"{tmp_path}/{{{{ inventory_hostname }}}}.json"}
-        play = {
-            "hosts": hosts,
-            "gather_facts": False,
-            "vars": {f"slurm_flex_{name}": value for name, value in variables.items()},
-            "roles": ["flexstart.gcp.slurm_flex"],
-            "tasks": [{"copy": save, "delegate_to": "localhost", "check_mode": False, "diff": False}],
-        }
-        (tmp_path / "play.yml").write_text(json.dumps([play]))
-        inventories = [f"--inventory={hosts},", "--inventory=tests/sandbox/inventory"]
-        done = sandbox.run("ansible-playbook", *inventories, tmp_path / "play.yml", *args, check=False)
-        output = " ".join((done.stdout + done.stderr).split())
-        assert bool(done.returncode) == fails, done.stdout + done.stderr
-        if fails:
-            return output
-        results = {host: json.loads((tmp_path / f"{host}.json").read_text()) for host in hosts.split(",")}
-        return {**results["controller"], "output": output, "hosts": results}
-
-    return run
-
-
-def files(sandbox, folders="/etc/slurm /etc/flexstart /opt/flexstart/hooks"):
-    return sandbox.ssh("controller", f"find {folders} -type f | sort | xargs sha256sum", check=False).stdout
-
-
-def names(sandbox, kind):
-    return {item["name"] for item in sandbox.cloud.resources(kind)[kind]}
-
-
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-
-
-def holds(sandbox, script, host="controller"):
-    return sandbox.ssh(host, script, check=False).returncode == 0
+    return partial(run_role, sandbox, tmp_path, munge_secret="munge")
 
 
 def test_check_mode_on_an_untouched_controller_writes_nothing(sandbox, role):
@@ -202,7 +160,7 @@ def test_a_backup_controller_gets_the_same_and_leaves_the_work_to_the_primary(sa
     eventually(lambda: holds(sandbox, f"test -s {heartbeat}"))
     sandbox.ssh("standby", f"base64 -d > {heartbeat}", input=sandbox.ssh("controller", f"base64 {heartbeat}").stdout)
     sandbox.ssh("standby", restart, input=conf.replace(SITE_LINES, ""))
-    assert "controller, standby" in role([H4D], fails=True)
+    assert "does not reach standby" in role([H4D], hosts="controller,nobody", fails=True)
 
     results = role([H4D], hosts="standby,controller")["hosts"]
     assert results["standby"]["partitions"] == results["controller"]["partitions"]

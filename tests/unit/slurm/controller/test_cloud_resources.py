@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 
@@ -5,6 +6,7 @@ import pytest
 from slurm_partitions import A4, H4D
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Mark, create_group
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.records import Config, dumps
 
 TEMPLATE = {"name": "trainer", "region": "us-central1", "machine_type": "a4-highgpu-8g", "image": "family/slurm-node"}
 
@@ -122,17 +124,18 @@ def test_a_wrong_template_makes_no_call(cloud, run_module, wrong):
 def steps(cloud, run_module):
     """The role's two cloud tasks."""
 
-    def run(partitions, cluster_id="lab", check=False, installed_project=None):
+    def run(partitions, cluster_id="lab", check=False, installed_project=None, installation_id="first"):
         found = {
             "cluster_id": cluster_id,
             "access": {"conf_server": "head:6817"},
             "installed_project": installed_project,
         }
+        found["installation_id"] = installation_id
         args = {"variables": {"partitions": partitions}, "controller": found}
         created = run_module("_slurm_flex_cloud", {**args, "step": "create"}, check=check)
         pruned = run_module("_slurm_flex_cloud", {**args, "step": "prune"}, check=check) if created.get("stale") else {}
         assert not pruned.get("failed"), pruned
-        return {**created, "changed": created["changed"] or pruned.get("changed", False)}
+        return {**created, "changed": created["changed"] or pruned.get("changed", False), "pruned": pruned}
 
     return run
 
@@ -141,9 +144,11 @@ def counts(cloud):
     return [len(cloud.resources()[kind]) for kind in ("groups", "templates", "policies")]
 
 
-def start_job(client, result):
+def start_job(client, result, cluster_id="lab", installation_id=None):
     zone = result["placement"]["zones"]["a4"][0]
-    create_group(client.api("compute"), Mark("lab", "a4", 7, 0, 0, "a4-0", 600), **zone)
+    mark = Mark(cluster_id, "a4", 7, 0, 0, "a4-0", 600, installation_id)
+    create_group(client.api("compute"), mark, **zone)
+    return mark
 
 
 def test_one_policy_a_region_and_one_template_a_network_set(cloud, steps):
@@ -194,3 +199,45 @@ def test_a_template_is_reported_as_it_is_after_a_failure(cloud, run_module):
     cloud.fail("regionInstanceTemplates.delete", 403)
     kept = run_module("compute_flex_template", {**TEMPLATE, "state": "absent"})["template"]
     assert (kept["state"], kept["other_versions"]) == ("present", [name])
+
+
+def test_a_second_controller_with_the_same_id_deletes_nothing_of_the_first_ones(cloud, client, steps):
+    start_job(client, steps([A4]), installation_id="first")
+    steps([H4D])
+    theirs = cloud.resources()
+    steps([{**A4, "image": "newer"}, {**H4D, "image": "newer"}], installation_id="second")
+    result = steps([{**A4, "state": "absent"}, {**H4D, "state": "absent"}], installation_id="second")
+    assert cloud.resources() == theirs
+    kept = [outcome for outcome in result["pruned"]["_outcomes"] if not outcome["actions"]]
+    assert len(kept) == 5 and all("teardown_lost_controller=first" in outcome["use"] for outcome in kept)
+
+
+@pytest.fixture
+def remove_lost(run_module):
+    def run(lost_id, *living, disrupt="if_idle", check=False):
+        configs = [Config("p", cluster_id, installation_id=installation_id) for cluster_id, installation_id in living]
+        contents = [base64.b64encode(dumps(config).encode()).decode() for config in configs]
+        return run_module("_slurm_flex_lost", {"lost_id": lost_id, "living": contents, "disrupt": disrupt}, check=check)
+
+    return run
+
+
+@pytest.mark.parametrize("lost_id", ["lab", " first "])
+def test_what_a_lost_controller_left_can_be_removed(cloud, client, steps, remove_lost, lost_id):
+    start_job(client, steps([A4], cluster_id="new", installation_id="second"), "new", "second")
+    others = cloud.resources()
+    start_job(client, steps([A4, H4D]), installation_id="first")
+    cloud.clear_calls()
+    assert remove_lost(lost_id, ("new", "second"), check=True)["changed"] and not cloud.writes
+    assert [remove_lost(lost_id, ("new", "second"))["changed"] for _ in range(2)] == [True, False]
+    assert cloud.resources() == others
+
+
+def test_a_controller_that_answers_is_not_lost_and_keeps_the_templates_that_it_shares(
+    cloud, client, steps, remove_lost
+):
+    start_job(client, steps([A4]), installation_id="first")
+    assert not steps([A4], installation_id="second")["changed"]
+    for own_id in ("lab", "second"):
+        assert "belongs to a controller of this inventory" in remove_lost(own_id, ("lab", "second"))["msg"]
+    assert remove_lost("first", ("lab", "second"))["changed"] and counts(cloud) == [0, 1, 1]

@@ -1,71 +1,28 @@
+import errno
+import itertools
 import os
+import re
 from dataclasses import replace
 
 import pytest
+from planned_controller import GPU, SITE
 from slurm_partitions import A4, H4D
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import Change
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Owner
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import Change, Outcome, Step
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import (
     DisruptionRefused,
     FlexstartError,
     InputError,
 )
-from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import apply_changes, read_text, undo_changes
+from ansible_collections.flexstart.gcp.plugins.module_utils._host.files import apply_changes, undo_changes
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.client import SlurmClient
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import ensure, program, steps
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller import ensure, planner, program, steps
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.daemon import Daemon, Job
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.partitions import parse_partitions
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.planner import (
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.identity import (
+    compare_controllers,
     conf_server,
-    plan_controller,
 )
-from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.controller.state import (
-    FoundController,
-    WantedController,
-)
-
-SITE = """\
-ClusterName=lab
-SlurmctldHost=head(10.0.0.2)
-SlurmctldParameters=enable_configless
-NodeName=cpu[1-2] CPUs=4
-PartitionName=batch Nodes=cpu[1-2]
-"""
-GPU = {**A4, "node_prefix": "gpu"}
-
-
-class Controller:
-    """A folder of Slurm's files, and the memory of a daemon that has loaded them."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.conf = folder / "slurm.conf"
-        self.conf.write_text(SITE)
-        self.state = {"version": (22, 5), "hostname": "head"}
-
-    def found(self):
-        texts = {"slurm_text": read_text(self.conf), "gres_text": read_text(self.folder / "gres.conf")}
-        return FoundController(Daemon(str(self.conf), "/usr/bin"), **texts, **self.state)
-
-    def plan(self, *items, **options):
-        parsed = parse_partitions({"partitions": list(items)})
-        present, absent = [p.record for p in parsed if p.record], [p.name for p in parsed if not p.record]
-        return plan_controller(WantedController(present, absent, b"", conf=str(self.conf), **options), self.found())
-
-    def apply(self, *items, **options):
-        plan = self.plan(*items, **options)
-        apply_changes(plan.slurm_changes)
-        nodes = set(plan.rendered.each_node())
-        self.state.update(config=plan.config, records=plan.records, loaded=plan.rendered, nodes=nodes)
-        return plan
-
-    def add(self, lines):
-        self.conf.write_text(self.conf.read_text() + lines)
-
-
-@pytest.fixture
-def controller(tmp_path):
-    return Controller(tmp_path)
 
 
 @pytest.mark.parametrize("version", [(22, 5), (23, 2), (23, 11), (24, 5), (24, 11), (25, 5)])
@@ -107,7 +64,7 @@ def test_the_sites_programs_and_rates_are_kept(controller):
 )
 def test_gres(controller, gres, lines):
     plan = controller.plan({**GPU, "node_options": {"Gres": gres}})
-    assert plan.rendered.gres == [f"NodeName=gpu-[0-3] AutoDetect=off {line}" for line in lines]
+    assert plan.rendered.gres == [f"NodeName=gpu-[0-3] AutoDetect=off {line} Flags=nvidia_gpu_env" for line in lines]
 
 
 def test_the_sites_default_gpus_do_not_reach_cpu_nodes(controller):
@@ -228,7 +185,6 @@ def test_a_lost_record_does_not_end_its_jobs_and_the_sites_partitions_are_never_
         ("SuspendTime=600", "SuspendTime but no SuspendProgram"),
         ("NodeFeaturesPlugins=node_features/helpers", "NodeFeaturesPlugins but no ResumeProgram"),
         ("SlurmctldParameters=", r"cpu\[1-2\] would not get the new configuration"),
-        ("SlurmctldHost=standby", "head, standby, and this play does not"),
     ],
 )
 def test_sites_that_would_be_harmed_are_told_first(controller, lines, words):
@@ -261,7 +217,7 @@ def test_a_controller_knows_itself_by_its_short_name(controller, hostname, is_pr
     controller.add("SlurmctldHost=standby.example.org(10.0.0.3)\n")
     controller.state["hostname"] = hostname
     assert controller.found().is_primary == is_primary
-    assert controller.plan(GPU, hosts_in_play=2).reload == "restart"
+    assert controller.plan(GPU).controllers_to_change == ["head", "standby"]
 
 
 def test_a_link_to_what_is_no_file_is_never_written_through(controller):
@@ -327,3 +283,100 @@ def test_a_job_that_comes_between_the_plan_and_the_switch_keeps_its_nodes(contro
     look("gpu-1")
     with pytest.raises(DisruptionRefused, match=r"jobs that have just come \(7\)"):
         look("gpu-3")
+
+
+def test_known_machines_have_typed_gpus(controller):
+    rendered = controller.plan(GPU, {**A4, "name": "a3", "machine_type": "a3-ultragpu-8g"}).rendered
+    assert re.findall("Gres=([^ ]+)", rendered.slurm_text()) == ["gpu:h200:8", "gpu:b200:8"]
+    assert re.findall("Type=([^ ]+)", rendered.gres_text()) == ["h200", "b200"]
+
+
+def report(plan):
+    """The details of the rows that status makes of a plan."""
+    outcome = Outcome("slurm", "-", done=[Step("switch", ("restart",))])
+    ensure.Controller(is_first_look=True).observe(Change("slurm", "-", "", plan), outcome)
+    return {row.kind: (row.health, row.detail) for row in (outcome, *ensure.list_parts(outcome))}
+
+
+def test_a_change_that_may_not_be_made_now_is_drift_all_the_same(controller):
+    controller.apply(GPU)
+    controller.state["jobs"] = [Job("1", ("a4",), ("gpu-3",))]
+    rows = report(controller.plan({**GPU, "max_nodes": 3}, allow_restart=False, is_report=True))
+    assert rows.keys() == {"slurm", "partition"} and rows["slurm"][0] == rows["partition"][0] == "drift"
+    assert re.search("these jobs: 1. slurm_flex_disrupt is never.*slurm_flex_allow_restart", rows["slurm"][1])
+    assert rows["partition"][1].startswith("max_nodes is 4 but should be 3")
+
+
+def test_a_lost_include_line_is_named(controller):
+    assert not controller.apply(GPU).warnings
+    controller.conf.write_text(SITE)
+    plan = controller.plan(GPU)
+    for text in (plan.warnings[0], report(plan)["slurm"][1]):
+        assert "slurm.conf has lost the line 'Include flexstart.conf'" in text
+
+
+@pytest.mark.parametrize("writes_that_fit", range(4))
+def test_a_full_disk_changes_no_file_and_restarts_nothing(controller, monkeypatch, writes_that_fit):
+    def sync(_descriptor):
+        if next(count) >= writes_that_fit:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    count = itertools.count()
+    monkeypatch.setattr(planner, "record_path", lambda name: f"{controller.folder}/{name}.json")
+    monkeypatch.setattr(steps, "_load", lambda *_, **__: pytest.fail("slurmctld was disturbed"))
+    controller.apply(H4D)
+    before = {path: path.read_bytes() for path in controller.folder.iterdir()}
+    plan = controller.plan(GPU)
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(FlexstartError, match=r"all are as they were: .*No space left"):
+        steps.STEPS["switch"](plan)
+    assert {path: path.read_bytes() for path in controller.folder.iterdir()} == before
+
+
+def look(hostname, cluster_id="lab"):
+    names = {"hostname": hostname, "cluster_id": cluster_id, "installation_id": f"id-of-{hostname}"}
+    return {**names, "controllers_to_change": ["head", "standby"], "report": {"is_primary": hostname == "head"}}
+
+
+@pytest.mark.parametrize("other", [look("standby", "other"), look("head"), {"unreachable": True}, {"skipped": True}])
+def test_another_host_in_the_play_does_not_pass_for_the_backup(other):
+    with pytest.raises(InputError, match="head, standby, and this play does not reach standby"):
+        compare_controllers(look("head"), [look("head"), other])
+
+
+def test_a_backup_takes_the_primarys_id_and_may_come_in_a_later_batch():
+    assert compare_controllers(look("standby"), [look("standby"), look("head")]) == "id-of-head"
+    assert compare_controllers(look("head"), [look("head"), None]) == "id-of-head"
+
+
+def test_which_controller_is_the_same_one(controller):
+    controller.state["hardware_id"] = "gce-1"
+    first = controller.plan(GPU).config.installation_id
+    assert controller.apply(GPU).config.installation_id == first
+    controller.state["hardware_id"] = "gce-2"
+    assert controller.plan(GPU).config.installation_id != first
+    controller.state["stored_owner"] = Owner("another-cluster", first)
+    assert controller.plan(GPU).config.installation_id != first
+    controller.state["stored_owner"] = Owner(controller.state["config"].cluster_id, first)  # Slurm's state came along.
+    plan = controller.apply(GPU, installation_id="another")
+    assert (plan.config.installation_id, plan.config.hardware_ids) == (first, ["gce-2"])
+    assert "not the machine that the role last ran on" in plan.warnings[0]
+    controller.state["stored_owner"] = None
+    assert controller.plan(GPU).config.installation_id == first
+
+
+def test_an_old_python3_gives_way_to_a_newer_one_beside_it(tmp_path, monkeypatch):
+    def install(name, status):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho AssertionError: {name} >&2; exit {status}\n")
+        (tmp_path / name).chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(program, "SYSTEM_PATH", str(tmp_path))
+    install("python3", 1)
+    with pytest.raises(InputError, match=r"^slurm_flex_python: .*3\.10 or later.*AssertionError: python3$"):
+        program.choose_python("python3")
+    install("python3.12", 1)
+    install("python3.11", 0)
+    assert program.choose_python("python3") == str(tmp_path / "python3.11")
+    with pytest.raises(InputError, match=r"python3\.12 cannot"):
+        program.choose_python("python3.12")
