@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import InputError, merge_errors
@@ -31,6 +31,7 @@ class Fit:
     gres: Site
     topology: Topology
     rendered: Rendered
+    other_nodes: Collection[str]  # Those that slurmctld has beside ours, which includes dynamic ones.
 
 
 def check_fit(fit: Fit, is_installed: bool) -> list[str]:
@@ -85,7 +86,7 @@ def _refuse_harm(partitions: Sequence[Partition], site: Site, gres: Site, render
 
 def find_what_stops_slurmctld(fit: Fit) -> Iterator[str]:
     """These refuse any run that would have slurmctld read its files."""
-    count = len(site_nodes(fit.site)) + len(fit.rendered.each_node())
+    count = len({*site_nodes(fit.site), *fit.other_nodes, *fit.rendered.each_node()})
     if count > _MOST_NODES:
         yield f"The cluster would have {count} nodes, and Slurm holds {_MOST_NODES}. Lower max_nodes."
     elif (limit := fit.site.number("MaxNodeCount")) and count > limit:

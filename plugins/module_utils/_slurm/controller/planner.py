@@ -73,7 +73,8 @@ def plan_controller(wanted: WantedController, found: FoundController) -> Control
     for record in wanted.present:
         records[record.name] = _carry_over(_placed(record, config.cluster_id, placement), wanted, found)
     plan = ControllerPlan(wanted, found, config, records, found.render(list(records.values())))
-    fit = Fit(list(records.values()), site, found.gres(), found.topology, plan.rendered)
+    other_nodes = set(found.nodes).difference(found.loaded.each_node() if found.loaded else ())
+    fit = Fit(list(records.values()), site, found.gres(), found.topology, plan.rendered, other_nodes)
     if records:
         identity.check_controllers(site, found.hostname)
         plan.warnings += check_fit(fit, is_installed=bool(found.records or (found.loaded and site.includes_ours)))

@@ -23,7 +23,7 @@ NodeName=DEFAULT Features=old CoreSpecCount=1 MemSpecLimit=9 TmpDisk=9 Weight=9 
 PartitionName=DEFAULT Default=YES MinNodes=3 MaxCPUsPerNode=2 Hidden=YES Alternate=debug Priority=9 GraceTime=9
 PartitionName=DEFAULT AllowGroups=root DenyAccounts=a DenyQos=b RootOnly=YES ReqResv=YES TRESBillingWeights=CPU=9
 """
-AUTH_SLURM = "AuthType=auth/slurm\nCredType=cred/slurm\n"
+NEWER_LINES = "AuthType=auth/slurm\nCredType=cred/slurm\nSuspendExcStates=CLOUD,DRAIN\n"
 # The sandbox has no block devices, md or NFS. These stand-ins note their arguments, and mount a tmpfs.
 STAND_INS = """\
 mkdir -p /dev/disk/by-id && touch /dev/disk/by-id/google-local-nvme-ssd-{0,1}
@@ -54,7 +54,7 @@ def site(sandbox):
         for host in ("controller", "login"):
             sandbox.ssh(host, "install -D -o slurm -m 600 /dev/stdin /etc/slurm/slurm.key", input=key)
     sandbox.ssh("login", "systemctl stop slurmd")
-    lines = SITE_LINES + AUTH_SLURM * has_auth_slurm
+    lines = SITE_LINES + NEWER_LINES * has_auth_slurm
     sandbox.ssh("controller", f"cat >> {CONF} && systemctl restart slurmctld", input=lines)
     sandbox.ssh("login", "systemctl start slurmd")
     return {"auth_secret": "slurm-key"} if has_auth_slurm else {}

@@ -129,8 +129,11 @@ def test_a_change_that_would_stop_slurmctld_is_refused_everywhere(controller):
     controller.apply(GPU)
     with pytest.raises(InputError, match=r"Nothing was changed: .*MaxNodeCount=6"):
         controller.plan({**GPU, "max_nodes": 5})
+    controller.state["nodes"].add("dynamic")
+    with pytest.raises(InputError, match="would not start with 7 nodes"):
+        controller.plan({**GPU, "max_time": "1h"})
     many = [{**A4, "name": f"p{number}", "max_nodes": 10000} for number in range(7)]
-    with pytest.raises(InputError, match="70006 nodes, and Slurm holds 65536"):
+    with pytest.raises(InputError, match="70007 nodes, and Slurm holds 65536"):
         controller.plan(*many)
 
 
