@@ -11,12 +11,13 @@ _slurm_flex_variables:
   conf_distributed: "{{ slurm_flex_conf_distributed }}"
   allow_restart: "{{ slurm_flex_allow_restart }}"
   cluster_id: "{{ slurm_flex_cluster_id }}"
+  auth_secret: "{{ slurm_flex_auth_secret }}"
   munge_secret: "{{ slurm_flex_munge_secret }}"
   python: "{{ slurm_flex_python }}"
   credentials_file: "{{ slurm_flex_credentials_file }}"
   compute_api: "{{ slurm_flex_compute_api }}"
   interval: "{{ slurm_flex_interval }}"
-  hosts_in_play: "{{ ansible_play_hosts_all | length }}"
+  is_report: "{{ _slurm_flex_is_report | default(false) }}"
 
 _slurm_flex_is_used: "{{ slurm_flex_partitions | default([], true) | length > 0 }}"
 _slurm_flex_cloud_variables:

@@ -9,7 +9,7 @@ import yaml
 from ansible_runs import ROOT
 from ray_nodes import node
 
-from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import list_groups
+from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Owner, list_groups
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.policies import select_policies
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.templates import TEMPLATE
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.tables import from_body
@@ -81,16 +81,17 @@ def test_fstab_lines_still_mean_their_mounts():
 
 
 def test_a_groups_mark_and_name():
-    listing = SimpleNamespace(pages=lambda *_, **__: [{"items": {"zone": {"instanceGroupManagers": CLOUD["groups"]}}}])
-    [group] = list_groups(listing, CLUSTER_ID)
+    page = {"items": {"zone": {"instanceGroupManagers": CLOUD["groups"]}}}
+    [group] = list_groups(SimpleNamespace(version="v1", pages=lambda *_, **__: [page]), CLUSTER_ID)
+    assert Owner(CLUSTER_ID, "any installation").owns(group.mark)
     assert {"flexstart": 1, **asdict(group.mark)}.items() >= json.loads(CLOUD["groups"][0]["description"]).items()
 
 
 def test_a_partitions_policy_is_kept_and_its_template_known_as_ours(client, monkeypatch):
     template = from_body(TEMPLATE, CLOUD["templates"][0])
-    monkeypatch.setattr(slurm_cloud, "_list_resources", lambda *_: [template, *select_policies(CLOUD["policies"])])
+    monkeypatch.setattr(slurm_cloud, "list_resources", lambda *_: [template, *select_policies(CLOUD["policies"])])
     partitions = parse_partitions({"partitions": [{**INVENTORY["slurm_flex_partitions"][0], "mounts": []}]})
-    plan = slurm_cloud.plan_cloud(client, slurm_cloud.Cluster(CLUSTER_ID), partitions)
+    plan = slurm_cloud.plan_cloud(client, slurm_cloud.Cluster(CLUSTER_ID, installation_id="new"), partitions)
     assert ([item.resource for item in plan.missing], plan.stale) == ([TEMPLATE], [template])
 
 

@@ -9,18 +9,19 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from ..._compute.flex_vm.startup import parse_auth_secret
 from ..._core.disrupt import parse_disrupt
 from ..._core.durations import parse_bounded_duration
 from ..._core.errors import InputError
 from ..._core.names import is_key_text
 from ..._core.values import Parser, is_blank, parse_arguments, parse_boolean, parse_choice, parse_matching
 from ..records import dumps
-from .partitions import WantedPartition, parse_munge_secret
+from .partitions import WantedPartition
 
 
 def controller_variables(variables: Mapping[str, Any], partitions: Sequence[WantedPartition]) -> dict[str, Any]:
     """The fields of `state.WantedController`, as JSON. Null and blank values are left to its defaults."""
-    parse_munge_secret(variables)
+    parse_auth_secret(variables, "slurm_flex_")
     checked: dict[str, Any] = {
         "present": [dumps(partition.record) for partition in partitions if partition.record],
         "absent": [partition.name for partition in partitions if not partition.record],
@@ -34,6 +35,11 @@ def controller_variables(variables: Mapping[str, Any], partitions: Sequence[Want
 def parse_pip_args(value: object) -> str | None:
     """As one string, so that Ansible masks it whole instead of each short word wherever that occurs."""
     return shlex.join(parse_arguments("slurm_flex_pip_args", value)) or None
+
+
+def parse_cluster_id(option: str, value: object) -> str:
+    expected = "at most 63 letters, digits, dots, hyphens and underscores"
+    return parse_matching(option, value, r"[-A-Za-z0-9_.]{1,63}", expected)
 
 
 def _parse_path(option: str, value: object) -> str:
@@ -53,8 +59,6 @@ _PARSERS: Mapping[str, Parser] = {
     "disrupt": parse_disrupt,
     "compute_api": lambda option, value: parse_choice(option, value, ("beta", "v1")),
     "python": lambda _option, value: str(value).strip(),
-    "hosts_in_play": lambda _option, value: int(value),
-    "cluster_id": lambda option, value: parse_matching(
-        option, value, r"[-A-Za-z0-9_.]{1,63}", "at most 63 letters, digits, dots, hyphens and underscores"
-    ),
+    "is_report": parse_boolean,
+    "cluster_id": parse_cluster_id,
 }

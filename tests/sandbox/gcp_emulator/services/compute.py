@@ -19,6 +19,11 @@ from .faults import Faults
 LINK = "https://www.googleapis.com/compute/v1/"
 NAME_PATTERN = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
+_EMPTY_SCOPES = {
+    "instances": ["zones/europe-west4-a"],
+    "instanceGroupManagers": ["regions/europe-west4", "zones/europe-west4-a"],
+}
+
 Action = Callable[[], None]
 
 
@@ -49,6 +54,11 @@ def _kind_of(collection: str) -> str:
     return "compute#" + singular.get(collection, collection[:-1])
 
 
+def _operation_type(method: str) -> str:
+    """Google names the whole method for groups and templates, and only the verb for the rest."""
+    return method if re.search("instanceGroupManager|instanceTemplates", method, re.I) else method.rpartition(".")[2]
+
+
 def check_name(name: str, field: str = "resource.name") -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise invalid_field(field, name, f"Must be a match of regex '{NAME_PATTERN}'")
@@ -67,6 +77,8 @@ class Compute(Service):
         for field, pattern in (("zone", ZONE_PATTERN), ("region", REGION_PATTERN)):
             if field in request.args and not re.fullmatch(pattern, request.args[field]):
                 raise invalid_field(field, request.args[field], f"Unknown {field}.")
+        if request.args.get("zone") in self.world.settings.unreachable_zones and not request.arranged:
+            raise ApiError(503, f"The zone {request.args['zone']} is currently unavailable.")
         path, action = path_of(request.path.split("/", 3)[3]), request.method.rpartition(".")[2]
         return path.removesuffix(f"/{action}") if request.verb == "POST" else path
 
@@ -130,7 +142,7 @@ class Compute(Service):
         operation = self.add(
             f"projects/{PROJECT}/{scope_of(target)}/operations/{name}",
             {
-                "operationType": request.method.rpartition(".")[2],
+                "operationType": _operation_type(request.method),
                 "status": "RUNNING",
                 "progress": 0,
                 "user": request.principal,
@@ -220,14 +232,16 @@ class Compute(Service):
         collection = last_part(parent)
         zonal = collection in ("instances", "instanceGroupManagers")
         down = [f"zones/{zone}" for zone in self.world.settings.unreachable_zones if zonal]
+        if down and request.query.get("returnPartialSuccess") != "true":
+            raise ApiError(503, f"The scope '{down[0]}' is unreachable.")
         reachable = {path: item for path, item in self._listed(collection).items() if scope_of(path) not in down}
         found, more = self.page(request, reachable)
         scopes: Json = {}
         for path, item in found.items():
             scopes.setdefault(scope_of(path), {collection: []})[collection].append(item)
         # Google lists every scope, and marks the empty ones with a warning.
-        empty = "zones/europe-west4-a" if zonal else "regions/europe-west4"
-        scopes.setdefault(empty, _warning("NO_RESULTS_ON_PAGE", f"There are no results for scope '{empty}'.", empty))
+        for empty in _EMPTY_SCOPES.get(collection, ["regions/europe-west4"]):
+            scopes.setdefault(empty, _warning("NO_RESULTS_ON_PAGE", f"No results for the scope '{empty}'.", empty))
         scopes.update({scope: _warning("UNREACHABLE", f"The scope '{scope}' is unreachable.", scope) for scope in down})
         reply = {"kind": f"{_kind_of(collection)}AggregatedList", "id": parent, "items": scopes, **more}
         return {**reply, "selfLink": LINK + parent, **({"unreachables": down} if down else {})}
