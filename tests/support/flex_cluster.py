@@ -103,6 +103,11 @@ class FlexPartition:
         rows = json.loads(self.as_root("flexstart status --json"))["requests"]
         return [row for row in rows if row["job_id"] == job_id]
 
+    def findings(self):
+        """The health of each, by kind and name."""
+        found = json.loads(self.as_root("flexstart status --json --brief"))["findings"]
+        return {(finding["kind"], finding["name"]): finding["health"] for finding in found}
+
     def until(self, what, condition):
         deadline = time.monotonic() + PATIENCE
         while not condition():

@@ -16,7 +16,11 @@ from testbed.system import SANDBOX_DIR
 
 REQUEST = "instanceGroupManagerResizeRequests.insert"
 IMAGES = "projects/sandbox-project/global/images"
-PARTITIONS = {"shared": {"zones": ["us-central1-a", "us-central1-b"]}}
+PROLOG = "/usr/local/sbin/site-prolog"
+PARTITIONS = {
+    "shared": {"zones": ["us-central1-a", "us-central1-b"]},
+    "wide": {"zones": ["us-east1-b"], "max_nodes": 201},
+}
 SCENARIOS = {}
 TWINS_PARTITIONS = []
 
@@ -47,7 +51,9 @@ def scancel_while_queued(flex):
     flex.until_queued(job)
     flex.until_comment(job, f"Waiting for VMs in {flex.zone}")
     addresses = f"sinfo -h -N -p {flex.name} -O NodeAddr"
-    flex.until("addresses that need no look-up", lambda: flex.as_root(addresses).split() == ["255.255.255.255"] * 2)
+    if flex.sandbox.slurm == "22.05":
+        flex.until("addresses that need no look-up", lambda: flex.as_root(addresses).split() == ["255.255.255.255"] * 2)
+    assert f"Waiting for VMs in {flex.zone}" in flex.as_user(f"flexstart why {job}")
     flex.cancel(job)
 
 
@@ -156,11 +162,42 @@ def a_bad_image_holds_the_job_until_its_owner_releases_it(flex):
 
 @scenario()
 def a_vm_expires_under_a_job(flex):
-    job = flex.submit(script='[ -n "$SLURM_RESTART_COUNT" ] || sleep 290')
+    job = flex.submit("-N2", script="sleep 290")
     flex.until_state(job, "RUNNING")
-    [vm] = flex.resources("instances")
-    flex.cloud.expire_instance(vm["name"])
-    finishes(flex, job, restarts=1)
+    flex.cloud.set_capacity(flex.zone, "queued")
+    flex.cloud.expire_instance(max(flex.nodes()))
+    flex.until("the other VM to go", lambda: not flex.resources("instances"))
+    assert f"VM vanished: {max(flex.nodes())} " in flex.as_root("journalctl -t flexstart -o cat")
+    flex.until("a second attempt", lambda: flex.job(job)[:2] == ("CONFIGURING", 1))
+    flex.cancel(job)
+
+
+@scenario(startup_script="echo checking the licence; echo 'no \"licence\" $(id)' >&2; exit 3")
+def failed_boots_explain_themselves_and_close_the_partition(flex):
+    """Waiting for boot_margin would outlast this test."""
+    jobs = [flex.submit(), flex.submit()]
+    flex.until_comment(jobs[0], "at startup_script: 'checking the licence / no 'licence' $(id)")
+    flex.until("a closed partition", lambda: flex.as_root(f"sinfo -h -p {flex.name} -O Available").strip() == "down")
+    flex.until_clean()
+    assert len(flex.writes(REQUEST)) <= 4
+    assert f'the VM of job {jobs[0]} said: no "licence" $(id)' in flex.as_root("journalctl -t flexstart -o cat")
+    why = flex.as_user(f"flexstart why {jobs[0]}")
+    assert "Closed after failed boots" in why and "no 'licence'" in why
+    assert flex.findings()["partition", flex.name] == "broken"
+
+    flex.cloud.set_capacity(flex.zone, "queued")
+    flex.as_root(why.strip().rpartition("an administrator runs: ")[2])
+    flex.until_queued(*jobs)
+    for job in jobs:
+        flex.cancel(job)
+
+
+@scenario(startup_script="true")
+def the_sites_prolog_is_missing_from_the_image(flex):
+    job = flex.submit(f"--nodelist={min(flex.nodes())}")
+    flex.until_comment(job, f"The site's Prolog failed on {min(flex.nodes())},")
+    assert f"Job {job} is held. The site's Prolog failed" in flex.as_user(f"flexstart why {job}")
+    assert flex.findings()["job", str(job)] == "broken"
 
 
 @scenario(boot_margin="5s", startup_script="sleep 3600")
@@ -220,8 +257,7 @@ def a_second_cluster_with_the_same_name(flex, twin):
 def view(sandbox, tmp_path_factory):
     """Runs the role on the controller, and on `twin`, which controls another cluster with the same ClusterName."""
     sandbox.boot("twin")
-    # Slurm notices a vanished VM only through this timeout.
-    site = sandbox.ssh("controller", "cat /etc/slurm/slurm.conf").stdout + "SlurmdTimeout=40\nMinJobAge=3600\n"
+    site = sandbox.ssh("controller", "cat /etc/slurm/slurm.conf").stdout + f"Prolog={PROLOG}\nMinJobAge=3600\n"
     site_of_twin = site.replace("controller(", "twin(").replace(sandbox.address("controller"), sandbox.address("twin"))
     site_of_twin = site_of_twin.replace("login", "twin").replace("SlurmdParameters=config_overrides", "")
     for host, text in (("controller", site), ("twin", site_of_twin)):
@@ -239,6 +275,7 @@ def view(sandbox, tmp_path_factory):
             "image": f"{IMAGES}/node",
             "subnetwork": "default",
             "max_nodes": 2,
+            "startup_script": f"cp /bin/true {PROLOG}",
             "slurm_options": {"SuspendTime": 2, "SuspendTimeout": 5},
         },
     }
@@ -264,7 +301,8 @@ def started(view, request):
         for partition in partitions:
             partition.until_clean()
 
-    selected = [item.callspec.id for item in request.session.items if item.originalname == "test_side_by_side"]
+    tests = (item for item in request.session.items if item.originalname == "test_side_by_side")
+    selected = {item.callspec.params["name"] for item in tests}
     with closing(SlurmView(view.sandbox, "twin")) as twin, ThreadPoolExecutor(len(selected)) as pool:
         yield {name: pool.submit(run, *SCENARIOS[name]) for name in selected}
 
@@ -342,6 +380,22 @@ def test_the_api_returns_5xx(flex):
     flex.cancel(job)
     flex.until_clean()
     run_in_the_other_zone(flex)
+
+
+def test_200_tasks_wait_for_room_in_the_queue_and_are_cancelled_while_slurm_answers(view, flex):
+    wide = FlexPartition(view, "wide", PARTITIONS["wide"]["zones"])
+    wide.cloud.set_capacity(wide.zone, "queued")
+    array = wide.submit("--array=1-200")
+    once = wide.submit("--no-requeue")
+
+    def count_told():
+        return sum("Waiting for room in Google's queue" in job.comment for job in view.read()[0].values())
+
+    wide.until("a full queue", lambda: len(wide.requests()) == 100 and count_told() == 101)
+    assert wide.job(once)[:2] == ("CONFIGURING", 0)
+    # squeue fails if slurmctld keeps it waiting for ten seconds.
+    wide.as_user(f"scancel {array} {once} && for _ in $(seq 20); do squeue > /dev/null || exit; sleep 0.5; done")
+    wide.until_clean()
 
 
 def test_hooks_and_the_timer_log_to_the_journal_and_never_crash(flex):
