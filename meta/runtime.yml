@@ -18,5 +18,5 @@ plugin_routing:
     _ray_tpu_node: {action_plugin: ansible.builtin.normal}
     _slurm_flex_cloud: {action_plugin: ansible.builtin.normal}
     _slurm_flex_lost: {action_plugin: ansible.builtin.normal}
-    # That one shows what the pools are waiting for.
-    _gke_tpu_inventory: {action_plugin: flexstart.gcp.gke_tpu_nodepool}
+    # That one shows what a module is waiting for.
+    _gke_tpu_inventory: {action_plugin: flexstart.gcp._with_progress}

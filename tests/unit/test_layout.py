@@ -14,6 +14,8 @@ ORDER = [
     "_core",
     "_host",
     "_gcp",
+    "_project",
+    "_storage",
     "_gcsfuse",
     "_tpu",
     "_compute",

@@ -11,6 +11,7 @@ import re
 from .values import Parser, bad_value, parse_matching, split_list
 
 _NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
+ACCOUNT_NAME = r"[a-z][-a-z0-9]{4,28}[a-z0-9]"
 _REGION = r"[a-z]+-[a-z]+[0-9]+"
 _ZONE = _REGION + r"-[a-z][a-z0-9]*"  # also us-central1-ai1a
 
@@ -39,7 +40,19 @@ def parse_link(option: str, value: object, collection: str, expected: str, prefi
 
 
 def parse_service_account(option: str, value: object) -> str:
-    return parse_matching(option, value, r"default|\S+@\S+", "an email address")
+    expected = "an email address, or the short name of one of the project's service accounts"
+    return parse_matching(option, value, rf"default|\S+@\S+|{ACCOUNT_NAME}", expected)
+
+
+def is_short_account(account: str) -> bool:
+    return account != "default" and "@" not in account
+
+
+def account_email(account: str, project: str) -> str:
+    """A short name's address. A project of a domain, such as acme.com:ml, has the domain last in it."""
+    if not is_short_account(account):
+        return account
+    return f"{account}@{'.'.join(reversed(project.split(':')))}.iam.gserviceaccount.com"
 
 
 def parse_topology(option: str, value: object) -> str:

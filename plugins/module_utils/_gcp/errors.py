@@ -37,10 +37,13 @@ class ApiError(FlexstartError):
     ) -> None:
         answer = f"HTTP {status}" if status else "no reply"
         super().__init__(f"Could not {action} ({answer}): {detail}", code=status, reason=next(iter(reasons), None))
+        self.action = action
         self.status = status
         self.detail = detail
         self.reasons = tuple(reasons)
         self.retry_after = retry_after
+        self.metadata: dict[str, str] = {}  # The facts that Google adds for programs, such as which API is off.
+        self.is_api_off = False  # Set by a client that has asked Service Usage.
 
     @property
     def busy(self) -> bool:
@@ -77,7 +80,10 @@ def refusal(action: str, status: int, body: Any, retry_after: str = "") -> ApiEr
         return ApiError(action, status, " ".join(str(body).split())[:300], retry_after=delay)
     reasons = [entry.get("reason") for entry in (*error.get("details", ()), *error.get("errors", ()))]
     named = [reason for reason in (*reasons, error.get("status")) if reason]
-    return ApiError(action, status, error.get("message", ""), named, delay)
+    refused = ApiError(action, status, error.get("message", ""), named, delay)
+    for entry in error.get("details", ()):
+        refused.metadata.update(entry.get("metadata", {}))
+    return refused
 
 
 @contextmanager

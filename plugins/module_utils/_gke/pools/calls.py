@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ..._gcp.client import Client, Json
 from ..._gcp.errors import ApiError
 from ..._gcp.operations import wait_for
-from . import progress
+from ..._host import progress
 from .model import Write
 from .wanted import ClusterId
 

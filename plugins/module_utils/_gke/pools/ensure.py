@@ -18,7 +18,7 @@ from ..._gcp.client import Client, Json, connect
 from ..._gcp.resources import create_item
 from ..._gcp.settings import parse_task_timeout
 from ..._gcp.tables import Item
-from . import progress
+from ..._host import progress
 from .apply import PoolWriter, explain_breakage, list_steps, list_tidy_up
 from .edits import describe_drift
 from .lookups import Catalogue

@@ -1,4 +1,4 @@
-from ansible_collections.flexstart.gcp.plugins.module_utils._gke.pools import progress
+from ansible_collections.flexstart.gcp.plugins.module_utils._host import progress
 
 WHERE = {"cluster": "sandbox", "location": "us-central1"}
 

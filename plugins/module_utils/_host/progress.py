@@ -1,6 +1,6 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A module cannot print while it runs, so it appends each pool's state to a file that its action plugin shows."""
+"""A module cannot print while it runs, so it appends each resource's state to a file that its action plugin shows."""
 
 from __future__ import annotations
 
@@ -8,27 +8,27 @@ import contextlib
 import os
 from collections.abc import Iterable
 
-from ..._core.durations import format_duration
-from ..._core.words import first_few
+from .._core.durations import format_duration
+from .._core.words import first_few
 
 PROGRESS_FILE = "_FLEXSTART_PROGRESS_FILE"  # The environment variable that names the file.
 _SHOWN = 5
 
 
-def note(pool: str, state: str = "") -> None:
-    """Record what a pool is waiting for; nothing means that it is done. On another host there is no such file."""
+def note(name: str, state: str = "") -> None:
+    """Record what a resource is waiting for; nothing means that it is done. On another host there is no such file."""
     if path := os.environ.get(PROGRESS_FILE):
         with (
             contextlib.suppress(OSError),
             open(os.open(path, os.O_WRONLY | os.O_APPEND), "w", encoding="utf-8") as file,
         ):
-            file.write(f"{pool}\t{' '.join(state.split())}\n")
+            file.write(f"{name}\t{' '.join(state.split())}\n")
 
 
 def summary(lines: Iterable[str], seconds: float) -> list[str]:
-    """The latest state of the pools that are not done."""
+    """The latest state of the resources that are not done."""
     states = dict(line.rstrip("\n").split("\t", 1) for line in lines if line.endswith("\n"))
-    waiting = [f"{pool}: {state}, {format_duration(seconds)} so far" for pool, state in states.items() if state]
+    waiting = [f"{name}: {state}, {format_duration(seconds)} so far" for name, state in states.items() if state]
     if len(waiting) > _SHOWN:
         shown = first_few(waiting, _SHOWN, "\n")
         return f"{shown} pools; {len(states) - len(waiting)} done".splitlines()

@@ -1,0 +1,57 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Runs a module, and meanwhile prints what it is waiting for."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ansible.plugins.action.normal import ActionModule as NormalAction
+from ansible.utils.display import Display
+
+from ..module_utils._host.progress import PROGRESS_FILE, summary
+
+_FIRST_REPORT_SECONDS = 3
+_REPORT_SECONDS = 30
+
+
+class ActionModule(NormalAction):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Any:
+        if self._task.async_val or self._task.no_log or self._task.check_mode:
+            return super().run(tmp, task_vars)
+        with _show_progress() as path:
+            environment = self._task.environment
+            inherited = environment if isinstance(environment, list) else [environment] if environment else []
+            self._task.environment = [*inherited, {PROGRESS_FILE: path}]
+            try:
+                return super().run(tmp, task_vars)
+            finally:
+                self._task.environment = environment
+
+
+@contextmanager
+def _show_progress() -> Iterator[str]:
+    done, started = threading.Event(), time.monotonic()
+
+    def show(path: str) -> None:
+        pause = _FIRST_REPORT_SECONDS
+        while not done.wait(pause):
+            with open(path, encoding="utf-8") as lines:
+                report = summary(lines, time.monotonic() - started)
+            if report:
+                Display().display("\n".join(f"  {line}" for line in report))
+                pause = _REPORT_SECONDS
+
+    with tempfile.NamedTemporaryFile(prefix="flexstart-progress-") as file:
+        thread = threading.Thread(target=show, args=(file.name,), daemon=True)
+        thread.start()
+        try:
+            yield file.name
+        finally:
+            done.set()
+            thread.join()
