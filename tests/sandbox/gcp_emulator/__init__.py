@@ -1,4 +1,4 @@
-"""An emulator of the Google APIs that we call: GKE, Compute, Cloud TPU, tokens, metadata and Secret Manager.
+"""An emulator of the Google APIs that we call: GKE, Compute, Cloud TPU, Service Usage, IAM, buckets and more.
 
 It checks every request against Google's discovery documents and shares no code with the collection.
 
@@ -23,8 +23,9 @@ Looking
     writes          those that ask for a change, refused ones included
     auth_calls      calls to token endpoints and the metadata server, which `calls` leaves out
     count(method), clear_calls()
-    resources()     lists of API objects: pools, policies, templates, groups, requests, instances.
-                    Leaves out `default-pool` and the groups behind pools. Name kinds to get only those
+    resources()     lists of API objects: pools, policies, templates, groups, requests, instances, networks,
+                    subnetworks, routers, firewalls, accounts, buckets. Leaves out `default-pool`, the groups behind
+                    pools, and the `default` network. Name kinds to get only those
     pool(name, cluster="sandbox"), pool_size(name, cluster="sandbox")
 
 A METHOD is a discovery id, its last words (`nodePools.create`, `instanceGroupManagerResizeRequests.insert`) or a
@@ -45,6 +46,8 @@ Settings: configure(**settings)
     boot=True                       False: new VMs exist, but `machines` never hears of them
     missing_images=[]               names or paths: templates are refused, requests of existing templates fail
     token_lifetime=3600, metadata_server=True
+    api_lag_calls=0                 how many calls an API refuses as disabled after it has been enabled
+    account_lag_calls=0             how many calls do not see an account after it has been made
 
 Arranging (not logged, never faulted)
     request(verb, path, body=None)  any API call as somebody else, finished at once. `{project}` is filled in:
@@ -52,6 +55,10 @@ Arranging (not logged, never faulted)
     edit(kind, name, fields)        merge fields, unchecked, into an object of resources(); None removes a key
     finish_operations()             end all that is under way now
     reset()                         as new, but for credentials, hosts and secrets; stops every VM
+    reset(empty=True)               a new project: no cluster, no network, and most APIs off
+    set_api(name, enabled), enabled_apis(), iam_policy(resource="")    the project's, an account's or a bucket's
+    add_object(bucket, name, live=True), add_foreign_bucket(name, readable=False), add_cache(bucket)
+    add_instance(name, zone, subnetwork="default", service_account=None)    somebody's VM, which no host stands for
     set_capacity(zone, mode, message=None)
         available   requests succeed
         queued      requests stay ACCEPTED

@@ -7,14 +7,13 @@ import json
 import threading
 from collections.abc import Callable
 from typing import Any, Self
-from urllib.parse import parse_qsl
 
 from . import tls
 from .controls import Controls
 from .errors import ApiError, Json
 from .frontend import Frontend, Hook
 from .machines import Machines
-from .messages import Call, Reply, Request
+from .messages import Call, Reply, Request, parse_query
 from .server import Server
 from .world import PROJECT, World, merge
 
@@ -101,10 +100,10 @@ class Emulator(Controls):
         self._frontend.calls.clear()
         self._frontend.auth_calls.clear()
 
-    def _reset(self) -> None:
+    def _reset(self, empty: bool = False) -> None:
         for instance in self._world.store["instances"].values():
             self._world.machines.stop(instance)
-        self._world.reset()
+        self._world.reset(empty)
         for service in self._world.services.values():
             service.reset()
         self._frontend.before_call = self._frontend.after_write = None
@@ -123,10 +122,10 @@ class Emulator(Controls):
     def _request(self, verb: str, path: str, body: Json | None = None) -> Any:
         path, _, query = path.replace("{project}", PROJECT).partition("?")
         data = b"" if body is None else json.dumps(body).encode()
-        reply = self._frontend.arrange(Request(verb, "/" + path.lstrip("/"), dict(parse_qsl(query)), data=data))
+        reply = self._frontend.arrange(Request(verb, "/" + path.lstrip("/"), parse_query(query), data=data))
         self._world.catch_up()
-        if reply.status == 200:
-            return json.loads(reply.data)
+        if reply.status in (200, 204):
+            return json.loads(reply.data or "{}")
         if "json" not in reply.headers["Content-Type"]:
             raise ApiError(reply.status, reply.data.decode())
         error = json.loads(reply.data)["error"]

@@ -13,6 +13,7 @@ _USUAL = {
     403: ("PERMISSION_DENIED", "forbidden", "The caller does not have permission"),
     404: ("NOT_FOUND", "notFound", "Requested entity was not found."),
     409: ("ALREADY_EXISTS", "alreadyExists", "Requested entity already exists"),
+    412: ("FAILED_PRECONDITION", "conditionNotMet", "At least one of the pre-conditions did not hold."),
     429: ("RESOURCE_EXHAUSTED", "rateLimitExceeded", "Rate Limit Exceeded"),
     500: ("INTERNAL", "backendError", "Internal error encountered."),
     501: ("UNIMPLEMENTED", "notImplemented", "Operation is not implemented, or supported, or enabled."),
@@ -47,7 +48,7 @@ class ApiError(Exception):
     def body(self, api: str) -> Json:
         entry = {"message": self.message, "domain": "global", "reason": self.reason}
         error: Json = {"code": self.code, "message": self.message, "errors": [entry]}
-        if api != "compute":
+        if api not in ("compute", "storage"):
             error["status"] = self.status
         if self.details:
             error["details"] = self.details

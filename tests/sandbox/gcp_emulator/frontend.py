@@ -22,6 +22,7 @@ from .service import Service
 from .services.compute import Compute
 from .services.credentials import Credentials
 from .services.faults import Faults
+from .services.service_usage import ServiceUsage
 from .world import World
 
 Hook = Callable[[Call], None]
@@ -74,7 +75,7 @@ class Frontend:
         time.sleep(fault.seconds)
         reply = fault.reply(request.api) or self._serve(request, route)
         call.principal = request.principal
-        if call.write and reply.status == 200:
+        if call.write and reply.status in (200, 204):
             self._faults.pause_after_write(call)
             if self.after_write:
                 self.after_write(call)
@@ -139,6 +140,7 @@ class Frontend:
     def _admit(self, request: Request, described: Document) -> None:
         if not request.arranged:
             request.principal = self.world.service(Credentials).authenticate(request)
+            self.world.service(ServiceUsage).refuse_if_off(request)
         method = described.methods[request.method]
         described.check_parameters(method, request.args, request.query)
         try:
@@ -151,7 +153,9 @@ class Frontend:
         request.body = described.checked({} if body is None else body, schema, "resource")
 
 
-def _encoded(content: Json, request: Request) -> Reply:
+def _encoded(content: Json | None, request: Request) -> Reply:
+    if content is None:
+        return Reply(204, b"")
     if "fields" in request.query:
         content = partial_response(content, request.query["fields"])
     reply = Reply.of(content)

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import parse_qs
 
 from .errors import Json
 
@@ -16,7 +17,12 @@ AUTH_METHODS = (
     "metadata.get",
     "metadata.put",
 )
-_READS_BY_POST = (".wait", ".listManagedInstances")
+_READS_BY_POST = (".wait", ".listManagedInstances", ".getIamPolicy", ".testIamPermissions")
+
+
+def parse_query(query: str) -> dict[str, str]:
+    """The values of a repeated parameter are joined by line breaks."""
+    return {name: "\n".join(values) for name, values in parse_qs(query, keep_blank_values=True).items()}
 
 
 @dataclass

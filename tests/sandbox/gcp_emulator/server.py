@@ -9,10 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
-from urllib.parse import parse_qsl
 
 from . import tls
-from .messages import Reply, Request
+from .messages import Reply, Request, parse_query
 
 _TLS_HANDSHAKE = b"\x16"
 
@@ -73,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(
             verb=self.command,
             path=path,
-            query=dict(parse_qsl(query, keep_blank_values=True)),
+            query=parse_query(query),
             headers={name.lower(): value for name, value in self.headers.items()},
             data=data,
             source=self.client_address[0],

@@ -47,6 +47,8 @@ class Settings:
     missing_images: list[str] = field(default_factory=list)
     token_lifetime: float = 3600
     metadata_server: bool = True
+    api_lag_calls: int = 0
+    account_lag_calls: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ class World:
         self._serial = itertools.count(1)
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, empty: bool = False) -> None:
+        self.starts_empty = empty
         self.settings = Settings()
         self.capacity: dict[str, Capacity] = defaultdict(Capacity)
         self.store: dict[str, dict[str, Json]] = defaultdict(dict)

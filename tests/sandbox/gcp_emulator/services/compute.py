@@ -168,12 +168,12 @@ class Compute(Service):
         self.world.later(0 if request.arranged else self.world.settings.compute_operation_seconds + extra_seconds, end)
         return operation
 
-    def delete_unless_used(self, request: Request, label: str) -> Json:
+    def delete_unless_used(self, request: Request, label: str, remove: Callable[[str], None] | None = None) -> Json:
         path = self.path(request)
         self.find(path)
         user = next((user for user, used in self.world.uses.items() if path in used), None)
         if user is None:
-            return self.operate(request, path, finish=lambda: self.remove(path))
+            return self.operate(request, path, finish=lambda: (remove or self.remove)(path))
         message = f"The {label} resource '{path}' is already being used by '{user}'"
         if self.world.settings.in_use_fails_operation:
             return self.operate(request, path, error=("RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", message))
@@ -201,6 +201,7 @@ class Compute(Service):
         "compute.regionInstanceTemplates.get",
         "compute.instanceGroupManagers.get",
         "compute.instances.get",
+        *(f"compute.{collection}.get" for collection in ("networks", "subnetworks", "routers", "firewalls")),
     )
     def get(self, request: Request) -> Json:
         return self.find(self.path(request))
@@ -212,6 +213,7 @@ class Compute(Service):
         "compute.regionInstanceTemplates.list",
         "compute.instanceGroupManagers.list",
         "compute.instances.list",
+        *(f"compute.{collection}.list" for collection in ("networks", "subnetworks", "routers", "firewalls")),
     )
     def scoped_list(self, request: Request) -> Json:
         parent = self.path(request)
@@ -226,6 +228,8 @@ class Compute(Service):
         "compute.instanceTemplates.aggregatedList",
         "compute.instanceGroupManagers.aggregatedList",
         "compute.instances.aggregatedList",
+        "compute.subnetworks.aggregatedList",
+        "compute.routers.aggregatedList",
     )
     def aggregated_list(self, request: Request) -> Json:
         parent = self.path(request)

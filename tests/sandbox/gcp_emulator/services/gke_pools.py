@@ -66,7 +66,8 @@ class NodePools(ComputeService):
 
     def reset(self) -> None:
         self.gke.clusters.clear()
-        self.add_cluster(DEFAULT_CLUSTER, "us-central1")
+        if not self.world.starts_empty:
+            self.add_cluster(DEFAULT_CLUSTER, "us-central1")
 
     def resources(self) -> dict[str, list[Json]]:
         pools = [pool for cluster in self.gke.clusters for pool in cluster.pools.values()]
