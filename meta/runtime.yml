@@ -4,10 +4,14 @@ action_groups:
   gcp:
     - compute_flex_request_info
     - compute_flex_template
+    - compute_network
     - compute_workload_policy
     - compute_workload_policy_info
     - gke_tpu_nodepool
     - gke_tpu_nodepool_info
+    - iam_service_account
+    - storage_bucket
+    - _foundation
     - _gke_tpu_inventory
     - _slurm_flex_cloud
     - _slurm_flex_lost
@@ -19,4 +23,8 @@ plugin_routing:
     _slurm_flex_cloud: {action_plugin: ansible.builtin.normal}
     _slurm_flex_lost: {action_plugin: ansible.builtin.normal}
     # That one shows what a module is waiting for.
+    compute_network: {action_plugin: flexstart.gcp._with_progress}
+    iam_service_account: {action_plugin: flexstart.gcp._with_progress}
+    storage_bucket: {action_plugin: flexstart.gcp._with_progress}
+    _foundation: {action_plugin: flexstart.gcp._with_progress}
     _gke_tpu_inventory: {action_plugin: flexstart.gcp._with_progress}

@@ -23,12 +23,18 @@
       ansible.builtin.import_role: {name: flexstart.gcp.slurm_flex, tasks_from: validate}
       when: "'slurm_controller' in group_names"
 
-- name: Check the TPU pools before the first write
+- name: Check the cloud's part, and then lay the foundation
   hosts: localhost
   gather_facts: false
   tasks:
+    - name: Check the foundation
+      ansible.builtin.import_role: {name: flexstart.gcp.foundation, tasks_from: validate}
+
     - name: Check the TPU pools
       ansible.builtin.import_role: {name: flexstart.gcp.gke_tpu, tasks_from: validate}
+
+    - name: Lay the foundation
+      ansible.builtin.import_role: {name: flexstart.gcp.foundation}
 
 - name: Mount buckets
   hosts: "{{ 'gcsfuse' if 'gcsfuse' in groups else '!all' }}"

@@ -23,6 +23,8 @@ argument_specs:
     options:
       teardown_confirm: {description: Whether to remove and not only list., type: bool}
       teardown_disrupt: {description: Whether running work may be ended., type: str}
+      teardown_foundation: {description: Whether clusters and what they stand on go too., type: bool}
+      teardown_lost_controller: {description: The id of a Slurm controller that is gone., type: str}
   image:
     short_description: Prepare a Slurm node image
     options:

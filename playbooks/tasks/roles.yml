@@ -30,3 +30,11 @@
   vars: {_report_role: gcsfuse, _report_kind: mount}
   when: "'gcsfuse' in group_names and _report_host_answers"
   tags: [gcsfuse]
+
+- name: Include the foundation
+  ansible.builtin.include_tasks: role.yml
+  vars: {_report_role: foundation, _report_kind: foundation}
+  when:
+    - inventory_hostname in ['localhost', '127.0.0.1', '::1']
+    - query('vars', 'foundation_networks', 'foundation_service_accounts', 'foundation_buckets', 'foundation_apis', 'gke_clusters', default=[]) is any
+  tags: [foundation]

@@ -11,6 +11,7 @@
         step: answers
         confirm: "{{ teardown_confirm | default(none) }}"
         disrupt: "{{ teardown_disrupt | default(none) }}"
+        foundation: "{{ teardown_foundation | default(none) }}"
       register: _teardown_answers
 
     - name: Refuse to remove what the command line asks for
@@ -40,7 +41,7 @@
   ansible.builtin.import_tasks: roles.yml
   vars:
     _report_tasks: teardown
-    _flexstart_teardown: {state: absent, check_mode: true, disrupt: always}
+    _flexstart_teardown: {state: absent, check_mode: true, disrupt: always, foundation: "{{ _teardown_answers.foundation }}"}
 
 - name: Show the list, and stop unless all of it may go
   ansible.builtin.import_tasks: report.yml

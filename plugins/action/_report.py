@@ -23,15 +23,17 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         args = self._task.args
         try:
-            answers = parse_answers(args.get("confirm"), args.get("disrupt"))
+            answers = parse_answers(args.get("confirm"), args.get("disrupt"), args.get("foundation"))
         except FlexstartError as error:
             return {"failed": True, "changed": False, "msg": error.msg}
         if args["step"] == "answers":
-            return {"changed": False, "disrupt": answers.disrupt}
+            return {"changed": False, "disrupt": answers.disrupt, "foundation": answers.foundation}
         report = make_report(_collect_rows(task_vars or {}, args["step"]), args["step"], answers, self._task.check_mode)
         lines = report.lines()
         if not args["with_pools"]:
-            lines.append("TPU pools are left out, because the limit does not include localhost.")
+            lines.append(
+                "TPU pools, clusters and the foundation are left out, because the limit does not include localhost."
+            )
         Display().display("\n".join(lines))
         return {"changed": False, "problem": report.problem or "", "proceed": report.proceed, "stats": report.stats()}
 

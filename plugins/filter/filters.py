@@ -65,6 +65,11 @@ def merge_options(variables: Mapping[str, object]) -> dict[str, dict[str, Any]]:
     return merged
 
 
+def has_changes(hosts: Sequence[Mapping[str, Sequence[Mapping[str, Any]]]]) -> bool:
+    """`hosts` holds each host's results so far, by the kind of row."""
+    return any(result.get("changed") for host in hosts for results in host.values() for result in results)
+
+
 def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def filter_(*args: Any, **kwargs: Any) -> Any:
@@ -88,5 +93,6 @@ class FilterModule:
             "_gcsfuse_validate": _reporting(validate_mounts),
             # A playbook may be run through a link, which has no tasks folder beside it.
             "_shared_tasks": lambda name: str(Path(__file__).resolve().parents[2] / "playbooks/tasks" / name),
+            "_has_changes": has_changes,
             "_merge_options": _reporting(merge_options),
         }

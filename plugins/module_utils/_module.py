@@ -128,12 +128,15 @@ class Module:
 
         return parse_each(self._list_option, self.params[self._list_option], parse_item, MAX_ITEMS)
 
-    def report(self, outcomes: Sequence[Outcome], key: str | None = None, **extra: Any) -> NoReturn:
-        """End the task. Results go in a list named `key`, by default the list option's name."""
+    def report(self, outcomes: Sequence[Outcome], key: str | Mapping[str, str] | None = None, **extra: Any) -> NoReturn:
+        """End the task. Results go in a list named `key` (by default the list option's name), or in one a kind."""
         self.warn(warning for outcome in outcomes for warning in outcome.warnings)
         result = {"changed": any(outcome.actions for outcome in outcomes), **extra}
         result["_outcomes"] = [_for_reports(outcome) for outcome in outcomes]
-        if name := key or self._list_option:
+        if isinstance(key, Mapping):
+            for kind, list_name in key.items():
+                result[list_name] = [_item_result(outcome) for outcome in outcomes if outcome.kind == kind]
+        elif name := key or self._list_option:
             result[name] = [_item_result(outcome) for outcome in outcomes]
         if self.ansible._diff:
             result["diff"] = [diff for outcome in outcomes if outcome.actions for diff in outcome.diffs]

@@ -14,6 +14,7 @@ options:
   step: {description: What the table is about., type: str, choices: [read, answers, list, remove], required: true}
   confirm: {description: A teardown's C(teardown_confirm)., type: raw}
   disrupt: {description: A teardown's C(teardown_disrupt)., type: raw}
+  foundation: {description: A teardown's C(teardown_foundation)., type: raw}
   with_pools: {description: Whether the play includes the control node., type: bool}
 """
 

@@ -19,6 +19,7 @@ ORDER = [
     "_gcsfuse",
     "_tpu",
     "_compute",
+    "_foundation",
     "_gke",
     "_kubernetes",
     "_ray",

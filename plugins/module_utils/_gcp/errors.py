@@ -24,7 +24,8 @@ _BUSY_REASONS = {
     "userRateLimitExceeded",
 }
 _BUSY_TEXT = re.compile(
-    "incompatible operation|please wait and try again once|is currently being created, deleted, updated|per minute",
+    "incompatible operation|please wait and try again once|is currently being created, deleted, updated|per minute"
+    "|another activation or deactivation is in progress",
     re.IGNORECASE,
 )
 

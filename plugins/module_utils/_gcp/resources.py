@@ -76,9 +76,9 @@ class Resources:
         if write.method == "insert":
             create_item(self._client, write.after)
         elif write.method == "delete":
-            _delete_item(self._client, item)
+            delete_item(self._client, item)
         else:
-            _write(self._client, item, write.method, write.body, f"update the {item}")
+            edit_item(self._client, item, write.method, write.body)
 
     def observe(self, change: Change[_ItemPlan], outcome: Outcome) -> None:
         wanted, found = change.plan.wanted, change.plan.found
@@ -86,7 +86,7 @@ class Resources:
         if outcome.done and now is None:  # Also a replacement that got no further.
             outcome.done = [Step(outcome.done[-1].does, ("delete",))]
         outcome.use = wanted.use
-        if outcome.error and wanted.is_clean_up and _is_in_use(outcome.error):
+        if outcome.error and wanted.is_clean_up and is_in_use(outcome.error):
             outcome.use, outcome.error = outcome.error.msg, None
         outcome.result = describe_item(self._client, now or wanted.item)
         outcome.result["state"] = "present" if now else "absent"
@@ -174,11 +174,17 @@ def create_item(client: Client, item: Item) -> None:
             refuse_unready(rival)
 
 
-def _delete_item(client: Client, item: Item) -> None:
+def edit_item(
+    client: Client, item: Item, method: str, body: Json | None, before_retry: Callable[[], None] = lambda: None
+) -> None:
+    _write(client, item, method, body, f"update the {item}", before_retry)
+
+
+def delete_item(client: Client, item: Item, before_retry: Callable[[], None] = lambda: None) -> None:
     try:
-        _write(client, item, "delete", None, f"delete the {item}")
+        _write(client, item, "delete", None, f"delete the {item}", before_retry)
     except (ApiError, OperationError) as error:
-        if _is_in_use(error):
+        if is_in_use(error):
             raise FlexstartError(
                 f"{error.msg} Remove what uses it first, or use another name.", **error.fields
             ) from error
@@ -186,13 +192,15 @@ def _delete_item(client: Client, item: Item) -> None:
             raise
 
 
-def _is_in_use(error: FlexstartError) -> bool:
+def is_in_use(error: FlexstartError) -> bool:
     return "already being used by" in error.msg.lower()
 
 
-def _write(client: Client, item: Item, verb: str, body: Json | None, action: str) -> None:
+def _write(
+    client: Client, item: Item, verb: str, body: Json | None, action: str, before_retry: Callable[[], None]
+) -> None:
     api, method, address = _address_item(client, item, verb)
-    call_and_wait(api, method, body, action, **address)
+    call_and_wait(api, method, body, action, on_retry=lambda _error: before_retry(), **address)
 
 
 def _address_item(client: Client, item: Item, verb: str) -> tuple[Api, str, Json]:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from .._core.durations import format_duration
 from .._core.words import first_few
@@ -25,11 +25,20 @@ def note(name: str, state: str = "") -> None:
             file.write(f"{name}\t{' '.join(state.split())}\n")
 
 
+@contextlib.contextmanager
+def noting(name: str, state: str) -> Iterator[None]:
+    note(name, state)
+    try:
+        yield
+    finally:
+        note(name)
+
+
 def summary(lines: Iterable[str], seconds: float) -> list[str]:
     """The latest state of the resources that are not done."""
     states = dict(line.rstrip("\n").split("\t", 1) for line in lines if line.endswith("\n"))
     waiting = [f"{name}: {state}, {format_duration(seconds)} so far" for name, state in states.items() if state]
     if len(waiting) > _SHOWN:
         shown = first_few(waiting, _SHOWN, "\n")
-        return f"{shown} pools; {len(states) - len(waiting)} done".splitlines()
+        return f"{shown} waiting; {len(states) - len(waiting)} done".splitlines()
     return waiting

@@ -17,7 +17,9 @@ _Result = TypeVar("_Result")
 
 # The name may be a mistake, so this is less than the task's timeout.
 _ACCOUNT_PATIENCE = 300
-_UNKNOWN_ACCOUNT = re.compile(r"service ?account.*(does not exist|not found)|unknown service account", re.IGNORECASE)
+_UNKNOWN_ACCOUNT = re.compile(
+    r"service ?account.*(does not exist|may not exist|not found)|unknown service account", re.IGNORECASE
+)
 
 
 def wait_out(

@@ -21,6 +21,7 @@ _SEE_TABLE = "The table above says why"
 class Answers:
     confirm: bool | None = None  # None: not answered.
     disrupt: str = IF_IDLE
+    foundation: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,19 @@ class Report:
         return {"format": FORMAT, "ok": not self.problem, "rows": [asdict(row) for row in self.rows]}
 
 
-def parse_answers(confirm: object, disrupt: object) -> Answers:
-    """A removal is confirmed by a whole word only, so that a stray key in a survey cannot do it."""
-    is_confirmed = None
-    if not is_blank(confirm):
-        word = parse_choice("teardown_confirm", confirm, ("true", "yes", "false", "no"))
-        is_confirmed = parse_boolean("teardown_confirm", word)
-    if is_blank(disrupt):
-        return Answers(is_confirmed)
-    return Answers(is_confirmed, parse_choice("teardown_disrupt", disrupt, (IF_IDLE, ALWAYS)))
+def parse_answers(confirm: object, disrupt: object, foundation: object = None) -> Answers:
+    return Answers(
+        confirm=_parse_whole_word("teardown_confirm", confirm),
+        disrupt=IF_IDLE if is_blank(disrupt) else parse_choice("teardown_disrupt", disrupt, (IF_IDLE, ALWAYS)),
+        foundation=bool(_parse_whole_word("teardown_foundation", foundation)),
+    )
+
+
+def _parse_whole_word(option: str, value: object) -> bool | None:
+    """A removal is allowed by a whole word only, so that a stray key in a survey cannot do it."""
+    if is_blank(value):
+        return None
+    return parse_boolean(option, parse_choice(option, value, ("true", "yes", "false", "no")))
 
 
 def make_report(rows: Sequence[Row], step: str, answers: Answers, check_mode: bool) -> Report:

@@ -21,9 +21,11 @@ class Family:
     rdma_nics: int
     # The most VMs that fit within each max_topology_distance.
     group_sizes: Mapping[str, int]
+    rdma_profile: str = "roce"  # The end of the name of its RDMA network's profile.
+    has_second_gvnic: bool = True
 
 
-H4D = Family("H4D", "IRDMA", 1, {"SUBBLOCK": 22, "BLOCK": 150, "CLUSTER": GROUP_LIMIT})
+H4D = Family("H4D", "IRDMA", 1, {"SUBBLOCK": 22, "BLOCK": 150, "CLUSTER": GROUP_LIMIT}, "falcon", False)
 A3_ULTRA = Family("A3 Ultra", "MRDMA", 8, {"SUBBLOCK": 22, "BLOCK": 256})
 A4 = Family("A4", "MRDMA", 8, {"SUBBLOCK": 22, "BLOCK": 150, "CLUSTER": GROUP_LIMIT})
 

@@ -121,7 +121,7 @@ class Project(Service):
 
 
 class Accounts(Service):
-    apis = (Api("iam", "v1", "/v1/projects/"),)
+    apis = (Api("iam", "v1", "/v1/"),)
 
     def reset(self) -> None:
         self._misses_left: dict[str, int] = {}
@@ -149,6 +149,13 @@ class Accounts(Service):
                 raise ApiError(403, "Permission 'iam.serviceAccounts.get' denied on resource (or it may not exist).")
             raise ApiError(404, "Unknown service account")
         return self.world.store["accounts"][email]
+
+    @serves("iam.roles.get")
+    def get_role(self, request: Request) -> Json:
+        name = f"roles/{request.args['rolesId']}"
+        if not re.fullmatch(_ROLE, name):
+            raise ApiError(404, f"The role named {name} was not found.")
+        return {"name": name, "stage": "GA"}
 
     @serves(f"{_ACCOUNTS}.create")
     def create(self, request: Request) -> Json:

@@ -35,4 +35,4 @@ def test_progress_shows_the_latest_state_of_a_few_unfinished_pools(tmp_path, mon
     progress.note("p0")
     progress.note("p1", "is\nRUNNING")
     report = progress.summary([*path.read_text().splitlines(keepends=True), "half a li"], 95)
-    assert (report[0], report[-1]) == ("p1: is RUNNING, 1m35s so far", "and 2 more pools; 1 done")
+    assert (report[0], report[-1]) == ("p1: is RUNNING, 1m35s so far", "and 2 more waiting; 1 done")

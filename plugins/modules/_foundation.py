@@ -1,0 +1,59 @@
+#!/usr/bin/python
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _foundation
+short_description: Private to the foundation role
+version_added: 0.2.0
+description: The APIs, networks, service accounts and buckets of an inventory, in one task.
+extends_documentation_fragment: [flexstart.gcp.cloud, flexstart.gcp.attributes, flexstart.gcp.attributes.private]
+options:
+  step: {description: The playbook's task., type: str, choices: [validate, converge, status, teardown], required: true}
+  variables: {description: The role's variables without their prefix., type: dict, required: true}
+  others: {description: What the rest of the inventory needs., type: dict, default: {}}
+  teardown: {description: What a teardown may do., type: dict, default: {}}
+"""
+
+EXAMPLES = "\n# None, as it is private.\n"
+RETURN = "# Only its callers read the result."
+
+from ..module_utils._foundation import ensure
+from ..module_utils._foundation.inventory import list_apis, parse_foundation, refuse_unknown_accounts
+from ..module_utils._module import CLOUD_OPTIONS, Module, Options, check_options
+from ..module_utils._project.apis import connect_patiently
+from ..module_utils._project.removal import Teardown
+
+OPTIONS: Options = {
+    "step": {"type": "str", "choices": ["validate", "converge", "status", "teardown"], "required": True},
+    "variables": {"type": "dict", "required": True},
+    "others": {"type": "dict", "default": {}},
+    "teardown": {"type": "dict", "default": {}},
+}
+
+
+def main() -> None:
+    with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
+        step, others = module.params["step"], module.params["others"]
+        if step == "teardown":
+            foundation = parse_foundation(module.params["variables"], check_options, state="absent")
+            teardown = Teardown(**module.params["teardown"])
+            module.report(ensure.tear_down(connect_patiently(module.params), foundation, teardown, module.check_mode))
+
+        foundation = parse_foundation(module.params["variables"], check_options)
+        refuse_unknown_accounts(foundation, others)
+        if step == "validate":
+            module.exit()
+        client = connect_patiently(module.params)
+        needed = list_apis(foundation, others)
+        apis = ensure.enable_apis(client, foundation, needed, module.check_mode)
+        resources = (
+            [] if apis.error else ensure.ensure_resources(client, foundation, module.check_mode, step == "status")
+        )
+        module.report([apis, *resources], ensure.RESULT_KEYS, apis=apis.result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+---
+_foundation_lists:
+  networks: "{{ foundation_networks }}"
+  service_accounts: "{{ foundation_service_accounts }}"
+  buckets: "{{ foundation_buckets }}"
+  apis: "{{ foundation_apis }}"
+# These decide which APIs are needed, and may name our accounts.
+_foundation_others:
+  gke_clusters: "{{ gke_clusters | default([]) }}"
+  gke_tpu_pools: "{{ gke_tpu_pools | default([]) }}"
+  gke_tpu_pool_defaults: "{{ gke_tpu_pool_defaults | default({}) }}"
+  slurm_controller: "{{ groups.slurm_controller | default([]) }}"
+_foundation_is_used: "{{ _foundation_lists.values() | select | list != [] or gke_clusters | default([]) is truthy }}"
+
+_foundation_cloud_variables:
+  gcp_auth: "{{ gcp_auth | default({}) }}"
+  foundation: {project: "{{ gcp_project | default('') }}", timeout: "{{ foundation_timeout }}"}
+_foundation_cloud_options: "{{ (_foundation_cloud_variables | flexstart.gcp._merge_options).cloud }}"
+_foundation_python: "{{ gcp_python | default(ansible_playbook_python, true) }}"
+_foundation_results: "{{ foundation_result }}"  # For status, drift and teardown.
