@@ -1,5 +1,6 @@
 ---
-# Pools are managed from the control node and need no host. Hosts in this group get the bucket mounts.
-gcsfuse:
+# All of this is managed from the control node.
+all:
   hosts:
-    workbench:
+    localhost:
+      ansible_connection: local

@@ -27,7 +27,8 @@ from ..module_utils._kubernetes.workload import check_inventory_workload
 
 _COLLECTION = Path(__file__).resolve().parents[2]
 _LOCAL_NAMES = {"localhost", "127.0.0.1", "::1"}
-_SETS_POOLS = re.compile(rb'(^|\n|")gke_tpu_pools"?\s*:(?!\s*\[\s*\])')
+_CLOUD_LISTS = [each.name for each in placement.LISTS if not each.group]
+_SETS_CLOUD_LIST = re.compile(rf'(?:^|\n|")({"|".join(_CLOUD_LISTS)})"?\s*:(?!\s*\[\s*\])'.encode())
 
 
 class ActionModule(ActionBase):
@@ -61,9 +62,9 @@ class ActionModule(ActionBase):
         if args["scope"] == "report":
             return {"misplaced": [asdict(each) for each in misplaced]}
         # A host's list may be meant for a play of the user's own.
-        _warn(each.message for each in misplaced if each.list_name != POOLS)
-        for pools in (each for each in misplaced if each.list_name == POOLS):
-            raise InputError(pools.message)
+        _warn(each.message for each in misplaced if each.list_name not in _CLOUD_LISTS)
+        if messages := [each.message for each in misplaced if each.list_name in _CLOUD_LISTS]:
+            raise InputError(" ".join(messages))
         return {}
 
     def _check_each_variable(
@@ -96,7 +97,7 @@ def _read_specs(folder: Path) -> dict[str, dict[str, Any]]:
 def _read_inventory(task_vars: Mapping[str, Any]) -> Inventory:
     groups = {name: list(hosts) for name, hosts in task_vars["groups"].items()}
     written = {host: task_vars["hostvars"].raw_get(host) for host in {*groups["all"], CONTROL_NODE}}
-    return Inventory(groups, written, partial(_evaluate_for_host, task_vars), _find_pool_files(task_vars))
+    return Inventory(groups, written, partial(_evaluate_for_host, task_vars), _find_list_files(task_vars))
 
 
 def _evaluate_for_host(task_vars: Mapping[str, Any], host: str, name: str) -> Any:
@@ -105,7 +106,7 @@ def _evaluate_for_host(task_vars: Mapping[str, Any], host: str, name: str) -> An
     return None
 
 
-def _find_pool_files(task_vars: Mapping[str, Any]) -> dict[str, str]:
+def _find_list_files(task_vars: Mapping[str, Any]) -> dict[tuple[str, str], str]:
     sources = map(Path, task_vars.get("ansible_inventory_sources", ()))
     found = {}
     for folder in {source if source.is_dir() else source.parent for source in sources if os.path.exists(source)}:
@@ -113,8 +114,8 @@ def _find_pool_files(task_vars: Mapping[str, Any]) -> dict[str, str]:
             group = re.sub(r"\.(ya?ml|json)$", "", path.relative_to(folder).parts[1])
             is_variables = path.suffix in ("", ".yml", ".yaml", ".json") and not group.startswith(".")
             with suppress(OSError):
-                if is_variables and not group.endswith("~") and _SETS_POOLS.search(path.read_bytes()):
-                    found[group] = str(path)
+                if is_variables and not group.endswith("~"):
+                    found |= {(name.decode(), group): str(path) for name in _SETS_CLOUD_LIST.findall(path.read_bytes())}
     return found
 
 

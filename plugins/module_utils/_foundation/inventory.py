@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 
 from .._compute.networks import wanted as networks
 from .._core.disrupt import parse_disrupt
-from .._core.errors import InputError, try_each
-from .._core.names import is_short_account
+from .._core.errors import try_each
 from .._core.values import as_list, parse_each, parse_mapping, refuse_duplicates, split_list, without_blanks
-from .._core.words import suggest
 from .._project import purposes
 from .._project.services import parse_service
 from .._storage import wanted as buckets
+from .references import References
 
 # Converts and defaults an item by a module's options and the names of the required ones.
 CheckOptions = Callable[[Mapping[str, Mapping[str, Any]], Mapping[str, Any], Sequence[str]], dict[str, Any]]
@@ -31,15 +30,6 @@ class Foundation:
     accounts: list[purposes.WantedAccount]
     buckets: list[buckets.WantedBucket]
     own_apis: list[str]  # Those of foundation_apis.
-
-    def refuse_unknown_account(self, option: str, account: str) -> None:
-        """A short name stands for one of the inventory's accounts. Any other is written as its address."""
-        known = [each.name for each in self.accounts if each.state == "present"]
-        if is_short_account(account) and account not in known:
-            raise InputError(
-                f"{option}: {account} is not in foundation_service_accounts.{suggest(account, known)} "
-                "For an account that the inventory does not make, write its email address."
-            )
 
 
 def parse_foundation(variables: Mapping[str, Any], check_options: CheckOptions, **overrides: str) -> Foundation:
@@ -66,7 +56,8 @@ def parse_foundation(variables: Mapping[str, Any], check_options: CheckOptions, 
 
 def refuse_unknown_accounts(foundation: Foundation, others: Mapping[str, Any]) -> None:
     """`others` are the variables of other roles, whose items may have a node_service_account."""
-    try_each(lambda named: foundation.refuse_unknown_account(*named), _list_named_accounts(foundation, others))
+    references = References({}, [account.name for account in foundation.accounts if account.state == "present"])
+    try_each(lambda named: references.refuse_unknown_account(*named), _list_named_accounts(foundation, others))
 
 
 def _list_named_accounts(foundation: Foundation, others: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

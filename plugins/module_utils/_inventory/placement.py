@@ -24,6 +24,11 @@ class RoleList:
 
 LISTS = (
     RoleList(POOLS, "gke_tpu", None),
+    RoleList("gke_clusters", "gke", None),
+    *(
+        RoleList(f"foundation_{name}", "foundation", None)
+        for name in ("networks", "service_accounts", "buckets", "apis")
+    ),
     RoleList("gcsfuse_mounts", "gcsfuse", "gcsfuse"),
     RoleList("ray_tpu_labels", "ray_tpu", "ray_tpu"),
     RoleList("slurm_flex_partitions", "slurm_flex", "slurm_controller"),
@@ -35,7 +40,7 @@ class Inventory:
     groups: Mapping[str, Sequence[str]]
     written: Mapping[str, Mapping[str, Any]]  # Each host's variables before templating, the control node's too.
     evaluate: Callable[[str, str], Any]  # A host's variable after templating, which is slow.
-    pool_files: Mapping[str, str]  # By group, a file in group_vars that sets the pools.
+    files: Mapping[tuple[str, str], str]  # By list and group, a file in group_vars that sets that list.
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ def find_misplaced(inventory: Inventory, role_list: RoleList, hosts: Collection[
     if where and group:
         fix = f"Add the hosts to that group, or move the list to group_vars/{group}.yml."
         return Misplaced(name, where, f"{name} is not applied to {where}: only the group {group} gets it. {fix}")
-    if not group and (where := where or first_few(_find_unread_files(inventory), 3)):
+    if not group and (where := where or first_few(_find_unread_files(inventory, role_list), 3)):
         fix = "Move it to group_vars/all.yml or host_vars/localhost.yml."
         return Misplaced(name, where, f"{name} is set for {where}, but the playbooks read it from localhost. {fix}")
     return None
@@ -115,14 +120,14 @@ def _mounts_on_nodes(inventory: Inventory, controller: str) -> bool:
     return any(isinstance(item, Mapping) and item.get("mounts") for item in items)
 
 
-def _find_unread_files(inventory: Inventory) -> list[str]:
+def _find_unread_files(inventory: Inventory, role_list: RoleList) -> list[str]:
     """Ansible reads no file of a group without hosts. It may be another inventory's, if this one lacks the group."""
     has_lists = any(written.get(each.name) for written in inventory.written.values() for each in LISTS)
     return [
         path
-        for group, path in inventory.pool_files.items()
-        if group != "all" and not inventory.groups.get(group)
-        if group in (*inventory.groups, "gke_tpu") or not has_lists
+        for (name, group), path in inventory.files.items()
+        if name == role_list.name and group != "all" and not inventory.groups.get(group)
+        if group in (*inventory.groups, role_list.role) or not has_lists
     ]
 
 

@@ -12,11 +12,11 @@ from typing import Any
 from .._core.disrupt import DISRUPT_CHOICES
 from .._core.durations import format_duration, parse_bounded_duration, parse_duration
 from .._core.errors import InputError
-from .._core.labels import parse_cloud_labels
 from .._core.names import is_zone, region_of
 from .._core.values import STATES, bad_value, parse_matching, split_list
 from .._gcp.api_fields import merge_fields, nest_field, read_field
 from .._gcp.client import Json
+from .._gcp.marks import parse_own_labels
 from .._project.iam import parse_member
 
 _DAY = 86400
@@ -57,7 +57,7 @@ class WantedBucket:
 
 
 def parse_bucket(options: Mapping[str, Any]) -> WantedBucket:
-    parsers = {"location": _parse_location, "soft_delete": _parse_soft_delete, "labels": parse_cloud_labels}
+    parsers = {"location": _parse_location, "soft_delete": _parse_soft_delete, "labels": parse_own_labels}
     settings = {name: options[name] for name in NEW_BUCKET if options.get(name) is not None}
     settings |= {name: parse(name, options[name]) for name, parse in parsers.items() if options.get(name) is not None}
     if settings.get("hierarchical_namespace") and settings.get("uniform_access") is False:

@@ -6,12 +6,12 @@
     others: "{{ _foundation_others }}"
     teardown: "{{ _foundation_teardown | default({}) }}"
   module_defaults:
-    flexstart.gcp._foundation: "{{ _foundation_cloud_options | combine(_flexstart_timeout | default({})) if _foundation_is_used | bool else {} }}"
+    flexstart.gcp._foundation: "{{ _foundation_cloud_options | combine(_flexstart_timeout | default({})) }}"
   delegate_to: localhost
   run_once: true  # noqa: run-once[task]
   vars:
     ansible_become: false
     ansible_python_interpreter: "{{ _foundation_python }}"
   when: _foundation_is_used | bool
-  register: foundation_result
+  register: _foundation_results
   tags: [foundation]

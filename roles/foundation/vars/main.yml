@@ -17,4 +17,4 @@ _foundation_cloud_variables:
   foundation: {project: "{{ gcp_project | default('') }}", timeout: "{{ foundation_timeout }}"}
 _foundation_cloud_options: "{{ (_foundation_cloud_variables | flexstart.gcp._merge_options).cloud }}"
 _foundation_python: "{{ gcp_python | default(ansible_playbook_python, true) }}"
-_foundation_results: "{{ foundation_result }}"  # For status, drift and teardown.
+_foundation_nothing: {changed: false, apis: {needed: [], enabled: []}, networks: [], service_accounts: [], buckets: []}

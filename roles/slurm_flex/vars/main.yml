@@ -17,6 +17,9 @@ _slurm_flex_variables:
   credentials_file: "{{ slurm_flex_credentials_file }}"
   compute_api: "{{ slurm_flex_compute_api }}"
   interval: "{{ slurm_flex_interval }}"
+  foundation:
+    networks: "{{ foundation_networks | default(hostvars.localhost.foundation_networks | default([]), true) }}"
+    service_accounts: "{{ foundation_service_accounts | default(hostvars.localhost.foundation_service_accounts | default([]), true) }}"
   is_report: "{{ _slurm_flex_is_report | default(false) }}"
 
 _slurm_flex_is_used: "{{ slurm_flex_partitions | default([], true) | length > 0 }}"

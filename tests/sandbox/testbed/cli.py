@@ -25,7 +25,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_subparsers(dest="action", required=True, metavar="COMMAND").add_parser
     add("prepare", help="install what the sandbox needs and build its images, if it can run here")
-    add("up", help="start the sandbox")
+    up = add("up", help="start the sandbox")
+    up.add_argument("--empty", action="store_true", help="with no host, and a project that has nothing in it")
     add("down", help="remove the sandbox")
     add("run", help="run a command in the sandbox's network").add_argument("words", nargs=argparse.REMAINDER)
     ssh = add("ssh", help="log in to a host, or run a command on it")
@@ -81,8 +82,9 @@ def _dispatch(args: argparse.Namespace) -> int:
         case "up" if sandbox.is_up():
             say(f"{sandbox.name} is already up")
         case "up":
-            sandbox.up()
-            say(f"{sandbox.name} is up. Try `tests/sandbox/sandbox run ansible-playbook site.yml`")
+            sandbox.up(empty=args.empty)
+            example = " -i examples/v6e-flex -e @tests/sandbox/overrides.yml" if args.empty else ""
+            say(f"{sandbox.name} is up. Try `tests/sandbox/sandbox run ansible-playbook site.yml{example}`")
         case "down":
             sandbox.down()
         case "run" if not args.words:

@@ -78,14 +78,20 @@ class Sandbox:
     def is_up(self) -> bool:
         return control.server_pid(self.layout.control) is not None
 
-    def up(self, tied: bool = False) -> None:
-        """Start the cloud and the Slurm cluster. A `tied` sandbox goes down with this process, even if it is killed."""
+    def up(self, tied: bool = False, empty: bool = False) -> None:
+        """Start the cloud and the Slurm cluster, or only an `empty` project.
+
+        A `tied` sandbox goes down with this process, even if it is killed.
+        """
         if reason := why_no_hosts():
             raise SandboxError(reason)
         _refuse_inside("up")
         if self._alive():
             raise SandboxError(f"The sandbox {self.name} is already up. Use it, or run `sandbox down` first.")
         with self._starting(prepare(self.slurm), tied):
+            if empty:
+                self.cloud.reset(empty=True)
+                return
             self._fleet.add("controller", "controller", CONTROLLER_ADDRESS)
             self._fleet.add("login", "login")
             self._fleet.wait_for_ssh("controller")

@@ -30,6 +30,9 @@ POOL = {"name": "wren", "tpu_type": "v6e-16", "zone": "us-central1-c", **CLUSTER
 # With these, a module gets as far as the option under test. One that is not listed needs none.
 WORKING_OPTIONS = {
     "compute_flex_template": {"name": "t", "region": "us-central1", "machine_type": "a4-highgpu-8g", "image": "node"},
+    "compute_network": {"name": "ml", "region": "us-central1", "cidr": "10.0.0.0/18"},
+    "iam_service_account": {"name": "ml-nodes"},
+    "storage_bucket": {"name": "acme-data", "location": "us"},
     "compute_workload_policy": {"name": "near", "region": "us-central1"},
     "compute_workload_policy_info": {"region": "us-central1"},
     "gcsfuse_mount": MOUNT,

@@ -11,7 +11,7 @@ A, B = [{"name": "a"}], [{"name": "b"}]
 MOUNTING = {"slurm_flex_partitions": [{"mounts": "{{ gcsfuse_mounts }}"}]}
 
 
-def inventory(files=None, **groups):
+def inventory(files=None, name="gke_tpu_pools", **groups):
     """Each group has one host, named after it, with these variables over those of `all`. None is an empty group."""
     shared = groups.pop("all", {})
     written = {"localhost": shared, **{name: {**shared, **own} for name, own in groups.items() if own is not None}}
@@ -21,7 +21,7 @@ def inventory(files=None, **groups):
         return written[host].get("part") if value == "{{ part }}" else value
 
     members = {name: [] if own is None else [name] for name, own in groups.items()}
-    return Inventory(members, written, evaluate, files or {})
+    return Inventory(members, written, evaluate, {(name, group): path for group, path in (files or {}).items()})
 
 
 def misplaced(found):
@@ -38,6 +38,9 @@ def misplaced(found):
         ({"files": {"team": "team.yml"}}, "gke_tpu_pools", "team.yml"),
         ({"files": {"team": "team.yml"}, "team": None, "all": {"gke_tpu_pools": A}}, "gke_tpu_pools", "team.yml"),
         ({"files": {"gke_tpu": "gke_tpu.yml"}, "gcsfuse": {"gcsfuse_mounts": A}}, "gke_tpu_pools", "gke_tpu.yml"),
+        ({"team": {"gke_clusters": A}}, "gke_clusters", "team"),
+        ({"slurm_controller": {"foundation_networks": A}}, "foundation_networks", "slurm_controller"),
+        ({"files": {"foundation": "f.yml"}, "name": "foundation_buckets"}, "foundation_buckets", "f.yml"),
         ({"team": {"gcsfuse_mounts": A}, "gcsfuse": {}}, "gcsfuse_mounts", "team"),
         ({"team": {"gcsfuse_mounts": A}, "gcsfuse": {"gcsfuse_mounts": B}}, "gcsfuse_mounts", "team"),
         ({"all": {"gcsfuse_mounts": A}, "gcs_fuse": {}}, "gcsfuse_mounts", "gcs_fuse"),

@@ -13,7 +13,7 @@ from ..._core import values
 from ..._core.durations import MAX_RUN_DURATION, parse_run_duration
 from ..._core.errors import InputError, located
 from ..._core.labels import parse_cloud_labels
-from ..._core.names import parse_link, parse_name, parse_names, parse_service_account
+from ..._core.names import account_email, parse_link, parse_name, parse_names, parse_service_account
 from ..._gcp.api_fields import merge_fields, parse_api_fields, refuse_owned_fields
 from ..._gcsfuse.node import validate as validate_mounts
 from ..._gcsfuse.wanted import parse_mounts
@@ -270,7 +270,10 @@ def instance_properties(vm: Vm, project: str, slurm: SlurmAccess) -> dict[str, A
         "disks": [{"boot": True, "autoDelete": True, "type": "PERSISTENT", "initializeParams": _filled(disk)}],
         "networkInterfaces": [_filled(interface) for interface in interfaces],
         "serviceAccounts": [
-            {"email": vm.service_account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}
+            {
+                "email": account_email(vm.service_account, project),
+                "scopes": ["https://www.googleapis.com/auth/cloud-platform"],
+            }
         ],
         "metadata": {"items": [{"key": key, "value": text} for key, text in metadata.items()]},
         "shieldedInstanceConfig": shielding if vm.secure_boot else None,

@@ -165,7 +165,7 @@ def _plan_rule(plan: VpcPlan, own_name: str, traffic: rules.Traffic | None) -> N
     rule = plan.find_part(RULE, name)
     if rule and not rules.lets_in(rule.body):
         raise InputError(f"its {rule} exists, but is not one that lets traffic in. Rename or delete that rule.")
-    if rule and rules.read_traffic(rule.body) == traffic and not rule.body.get("disabled"):
+    if rule and rules.is_exactly(rule.body, traffic):
         return
     if rule:
         before = rules.read_traffic(rule.body).describe() | ({"disabled": True} if rule.body.get("disabled") else {})

@@ -124,6 +124,11 @@ def read_traffic(rule: Json) -> Traffic:
     return Traffic(frozenset(sources), frozenset(openings), frozenset(rule.get("targetTags", ())))
 
 
+def is_exactly(rule: Json, traffic: Traffic) -> bool:
+    has_ipv6_source = any(":" in source for source in rule.get("sourceRanges", ()))
+    return read_traffic(rule) == traffic and not has_ipv6_source and not rule.get("disabled")
+
+
 def lets_in(rule: Json) -> bool:
     return rule.get("direction", "INGRESS") == "INGRESS" and "allowed" in rule
 

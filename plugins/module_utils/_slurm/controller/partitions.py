@@ -10,12 +10,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._compute.flex_vm.machines import GROUP_LIMIT, MACHINES, NO_WORKLOAD_POLICY
-from ..._compute.flex_vm.properties import MACHINE_KEYS, Vm, advise_on_vm, check_api_fields, parse_vm
+from ..._compute.flex_vm.properties import (
+    MACHINE_KEYS,
+    Vm,
+    advise_on_vm,
+    check_api_fields,
+    parse_machine_type,
+    parse_vm,
+)
 from ..._compute.policies import parse_distance
 from ..._core import values
 from ..._core.durations import MAX_RUN_DURATION, format_duration, parse_duration
 from ..._core.errors import InputError, located
 from ..._core.names import parse_name, parse_zone, region_of
+from ..._foundation.references import References, read_references
 from ..records import Partition
 from .defaults import LAYOUT
 from .site import lower_keys
@@ -66,7 +74,8 @@ class WantedPartition:
 
 
 def parse_partitions(options: Mapping[str, Any]) -> list[WantedPartition]:
-    """`options` holds the role's `partitions`, `partition_defaults`, `mount_defaults` and `state`."""
+    """`options` holds the role's `partitions`, `partition_defaults`, `mount_defaults`, `state` and `foundation`."""
+    references = read_references(options.get("foundation") or {})
     defaults = values.parse_keys("slurm_flex_partition_defaults", options.get("partition_defaults"), KEYS)
     remove_all = values.parse_choice("slurm_flex_state", options.get("state") or "present", values.STATES) == "absent"
 
@@ -74,7 +83,7 @@ def parse_partitions(options: Mapping[str, Any]) -> list[WantedPartition]:
         keys = _with_defaults(values.parse_keys("a partition", item, KEYS), defaults)
         if remove_all:
             keys["state"] = "absent"
-        return _parse_partition(keys, options.get("mount_defaults"))
+        return _parse_partition(keys, options.get("mount_defaults"), references)
 
     wanted = values.parse_each("slurm_flex_partitions", options.get("partitions") or [], parse, MAX_PARTITIONS)
     values.refuse_duplicates("partition", (partition.name for partition in wanted))
@@ -103,7 +112,7 @@ def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     return {**{key: value for key, value in options.items() if key.lower() not in changed}, **changes}
 
 
-def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedPartition:
+def _parse_partition(keys: Mapping[str, Any], mount_defaults: object, references: References) -> WantedPartition:
     values.refuse_missing(keys, ["name"])
     name = parse_name("name", keys["name"], MAX_NAME_LENGTH)
     if name == "default":
@@ -113,8 +122,9 @@ def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedP
     keys = {**keys, "zones": values.split_list(keys.get("zones"))}
     values.refuse_missing(keys, ["machine_type", "image", "zones", "max_nodes"])
 
-    vms = _parse_vms(keys, mount_defaults)
+    vms = _parse_vms(keys, mount_defaults, references)
     vm = vms[0][1]
+    references.refuse_unknown_account("node_service_account", vm.service_account)
     node_options = _parse_node_options(vm.machine_type, keys["node_options"])
     distance = None
     if "max_topology_distance" in keys:
@@ -150,13 +160,16 @@ def _parse_partition(keys: Mapping[str, Any], mount_defaults: object) -> WantedP
     return WantedPartition(name, replace(record, settings=settings), vms, needs_policy, distance, warnings)
 
 
-def _parse_vms(keys: Mapping[str, Any], mount_defaults: object) -> tuple[tuple[str, Vm], ...]:
+def _parse_vms(keys: Mapping[str, Any], mount_defaults: object, references: References) -> tuple[tuple[str, Vm], ...]:
     vms = []
     for item in keys["zones"]:
         item = item if isinstance(item, Mapping) else {"zone": item}
         own = values.parse_keys("a zone", item, ("zone", "subnetwork", "additional_networks"))
         zone = parse_zone("zones", own.get("zone"))
-        vms.append((zone, parse_vm({**keys, **own}, region_of(zone), mount_defaults, require_unit=True)))
+        merged = {**keys, **own}
+        machine_type = parse_machine_type(keys["machine_type"])
+        merged["additional_networks"] = references.expand_rdma(merged.get("additional_networks"), zone, machine_type)
+        vms.append((zone, parse_vm(merged, region_of(zone), mount_defaults, require_unit=True)))
     values.refuse_duplicates("zone", (zone for zone, _vm in vms))
     zone_of: dict[tuple[str, str | None], str] = {}
     for zone, vm in vms:
@@ -291,7 +304,7 @@ def _advise(keys: Mapping[str, Any], options: Mapping[str, str], vms: Sequence[t
     if lacks_rdma and int(options["MaxNodes"]) > 1 and not has_chosen:
         yield (
             f"a job may have {options['MaxNodes']} nodes, but they have no RDMA cards and will talk slowly. "
-            "List the RDMA subnetworks in additional_networks, or set it to [] to do without."
+            "Name an RDMA network or its subnetworks in additional_networks, or set it to [] to do without."
         )
     yield from advise_on_vm(vm)
 
