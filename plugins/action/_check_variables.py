@@ -108,7 +108,7 @@ def _evaluate_for_host(task_vars: Mapping[str, Any], host: str, name: str) -> An
 
 def _find_list_files(task_vars: Mapping[str, Any]) -> dict[tuple[str, str], str]:
     sources = map(Path, task_vars.get("ansible_inventory_sources", ()))
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for folder in {source if source.is_dir() else source.parent for source in sources if os.path.exists(source)}:
         for path in sorted(folder.glob("group_vars/**/*")):
             group = re.sub(r"\.(ya?ml|json)$", "", path.relative_to(folder).parts[1])
