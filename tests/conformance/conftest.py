@@ -17,7 +17,7 @@ def ours(cloud, run_module):
     def run(module, **options):
         cloud.clear_calls()
         where = {"cluster": "sandbox", "location": "us-central1"} if "gke" in module else {"region": "us-central1"}
-        result = run_module(module, {**where, **options})
+        result = run_module(module, {**({} if module == "_foundation" else where), **options})
         assert not result["failed"], result["msg"]
         return result
 

@@ -130,21 +130,23 @@ class Peers:
     def tofu(self, command, *words):
         return call(*self.tofu_command(command, *words), env=self.env)
 
-    def configure_tofu(self, pools=None, policies=None):
-        """Each argument holds the provider's settings, by resource name."""
-        resources = {"google_container_node_pool": pools, "google_compute_resource_policy": policies}
+    def configure_tofu(self, pools=None, policies=None, **others):
+        """Each argument holds the provider's settings, by resource name. `others` are named after their type."""
+        resources = {"google_container_node_pool": pools, "google_compute_resource_policy": policies, **others}
         provider = {
             "project": self.cloud.project,
             "access_token": self.cloud.token,
             "container_custom_endpoint": f"{self.cloud.url}/v1/",
             "compute_custom_endpoint": f"{self.cloud.url}/compute/v1/",
+            "storage_custom_endpoint": f"{self.cloud.url}/storage/v1/",
+            **{f"{api}_custom_endpoint": f"{self.cloud.url}/v1/" for api in ("iam", "iam_beta", "resource_manager")},
         }
         configuration = {
             "terraform": {"required_providers": {"google": {"source": "registry.terraform.io/hashicorp/google"}}},
             "provider": {"google": provider},
             "resource": {kind: named for kind, named in resources.items() if named},
         }
-        (self.folder / "main.tf.json").write_text(json.dumps(configuration))
+        (self.folder / "main.tf.json").write_text(json.dumps(configuration, indent=1))
         if not (self.folder / ".terraform").exists():
             self.tofu("init", f"-plugin-dir={opentofu() / 'plugins'}")
 

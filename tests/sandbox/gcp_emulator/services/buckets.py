@@ -6,9 +6,9 @@ import copy
 import re
 
 from ..errors import ApiError, Json
-from ..messages import Request
+from ..messages import Reply, Request
 from ..selection import page
-from ..service import Api, Service, control, serves
+from ..service import Api, Service, control, serves, serves_path
 from ..world import PROJECT_NUMBER, merge, region_of, utc_time
 from .compute_places import ZONES
 from .iam import IamPolicies
@@ -135,6 +135,12 @@ class Buckets(Service):
     def list_caches(self, request: Request) -> Json:
         has_cache = self._addressed(request)["name"] in self._cached
         return {"items": [{"zone": "us-central1-b", "state": "running"}]} if has_cache else {}
+
+    @serves_path("storage.anywhereCaches.list", "GET", r"/storage/v1/b/[^/]+/anywhereCaches/")
+    def list_caches_with_a_slash(self, request: Request) -> Reply:
+        """As OpenTofu's provider asks Google for them."""
+        request.args = {"bucket": request.path.split("/")[4]}
+        return Reply.of(self.list_caches(request))
 
     @control
     def add_object(self, bucket: str, name: str, live: bool = True) -> None:

@@ -107,6 +107,11 @@ class Project(Service):
             return {"projectNumber": PROJECT_NUMBER, "projectId": PROJECT, "lifecycleState": "ACTIVE"}
         return {"name": f"projects/{PROJECT_NUMBER}", "projectId": PROJECT, "state": "ACTIVE"}
 
+    @serves("compute.projects.get")
+    def get_from_compute(self, request: Request) -> Json:
+        check_project(request.args["project"])
+        return {"kind": "compute#project", "name": PROJECT}
+
     @serves(f"{_PROJECTS}.getIamPolicy")
     def get_policy(self, request: Request) -> Json:
         check_project(request.args.get("projectsId") or request.args["resource"])
