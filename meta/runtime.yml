@@ -7,11 +7,13 @@ action_groups:
     - compute_network
     - compute_workload_policy
     - compute_workload_policy_info
+    - gke_cluster
     - gke_tpu_nodepool
     - gke_tpu_nodepool_info
     - iam_service_account
     - storage_bucket
     - _foundation
+    - _gke_inventory
     - _gke_tpu_inventory
     - _slurm_flex_cloud
     - _slurm_flex_lost
@@ -27,4 +29,6 @@ plugin_routing:
     iam_service_account: {action_plugin: flexstart.gcp._with_progress}
     storage_bucket: {action_plugin: flexstart.gcp._with_progress}
     _foundation: {action_plugin: flexstart.gcp._with_progress}
+    gke_cluster: {action_plugin: flexstart.gcp._with_progress}
+    _gke_inventory: {action_plugin: flexstart.gcp._with_progress}
     _gke_tpu_inventory: {action_plugin: flexstart.gcp._with_progress}

@@ -15,22 +15,25 @@ options:
   pools: {description: The inventory's pools., type: raw, required: true}
   defaults: {description: The options that they share., type: dict, required: true}
   answers: {description: The request's options or the teardown's C(disrupt)., type: dict, default: {}}
+  managed_clusters: {description: The inventory's clusters., type: raw}
 """
 
 EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from ..module_utils._core.converge import converge
 from ..module_utils._core.errors import FlexstartError
 from ..module_utils._core.values import parse_boolean, parse_each, parse_mapping, without_blanks
-from ..module_utils._gcp.client import Json, connect
+from ..module_utils._gcp.client import Json
 from ..module_utils._gke.pools import options as pool_spec
 from ..module_utils._gke.pools.defaults import merge_defaults
 from ..module_utils._gke.pools.ensure import Pools
+from ..module_utils._gke.pools.managed import attach, connect, parse_managed
 from ..module_utils._gke.pools.requested import describe_request, list_requests, refuse_other_pools
 from ..module_utils._gke.pools.status import read_status
 from ..module_utils._gke.pools.survey import Survey
@@ -50,6 +53,7 @@ OPTIONS: Options = {
     "pools": {"type": "raw", "required": True},
     "defaults": {"type": "dict", "required": True},
     "answers": {"type": "dict", "default": {}},
+    "managed_clusters": {"type": "raw"},
 }
 
 _Parsed = TypeVar("_Parsed")
@@ -82,7 +86,8 @@ def report_status(module: Module, defaults: Json) -> None:
     def parse_wanted() -> list[WantedPool]:
         wanted = parse_inventory(module, defaults, partial(parse_pool_item, convert=check_pool))
         check_together(wanted)
-        return wanted
+        managed = parse_managed(module.params, is_foreseen=True)
+        return [attach(pool, managed) for pool in wanted]
 
     # The default cluster counts even without pools, since requests go there.
     described = [defaults, *parse_inventory(module, defaults, merge_defaults)]
@@ -100,6 +105,8 @@ def parse_pool_removal(item: Json, defaults: Json, **answers: str) -> Removal:
 
 def remove_pools(module: Module, defaults: Json) -> None:
     removals = parse_inventory(module, defaults, partial(parse_pool_removal, **module.params["answers"]))
+    managed = parse_managed(module.params, is_foreseen=True, is_teardown=True)
+    removals = [replace(removal, pool=attach(removal.pool, managed)) for removal in removals]
     module.report(tear_down(connect(module.params), removals, module.check_mode) if removals else [])
 
 
@@ -107,6 +114,7 @@ def apply_request(module: Module, defaults: Json, wait: bool) -> None:
     options = describe_request(module.params["answers"], defaults, parse_inventory(module, defaults, merge_defaults))
     own = {name: value for name, value in options.items() if value != defaults.get(name)}
     wanted = parse_pool_item({**own, "defer": False}, defaults, check_pool)
+    wanted = attach(wanted, parse_managed(module.params, is_foreseen=False))
     client = connect(module.params)
     existing = list(Survey(client, wanted.cluster).pools.values())
     refuse_other_pools(wanted.name, existing)

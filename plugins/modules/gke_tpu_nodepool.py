@@ -125,7 +125,9 @@ options:
     type: list
     elements: str
   node_service_account:
-    description: The nodes' service account. Defaults to Compute Engine's. A change replaces the pool.
+    description:
+      - The nodes' service account, by its address or its short name. A change replaces the pool.
+      - Defaults to that of its cluster in O(managed_clusters), or else to Compute Engine's.
     type: str
   oauth_scopes:
     description:
@@ -241,6 +243,14 @@ options:
         cannot be read, there is a warning.
     type: bool
     default: false
+  managed_clusters:
+    description:
+      - The items that an earlier task gave to M(flexstart.gcp.gke_cluster). It applies to the whole task.
+      - A new pool in one of these clusters gets its C(node_service_account), unless the pool names its own.
+      - In check mode, such a cluster need not exist yet.
+    type: list
+    elements: dict
+    version_added: 0.2.0
 seealso:
   - module: flexstart.gcp.gke_tpu_nodepool_info
   - plugin: flexstart.gcp.tpu_workload
@@ -331,8 +341,8 @@ pools:
 from functools import partial
 
 from ..module_utils._core.converge import converge
-from ..module_utils._gcp.client import connect
 from ..module_utils._gke.pools.ensure import Pools, validate_pools
+from ..module_utils._gke.pools.managed import attach, connect, parse_managed
 from ..module_utils._gke.pools.options import OPTIONS, REQUIRED
 from ..module_utils._gke.pools.wanted import check_together, parse_pool_item
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options
@@ -341,6 +351,7 @@ TASK_OPTIONS: Options = {
     **CLOUD_OPTIONS,
     "wait": {"type": "bool", "default": True},
     "validate_only": {"type": "bool", "default": False},
+    "managed_clusters": {"type": "list", "elements": "dict"},
 }
 
 
@@ -348,6 +359,8 @@ def main() -> None:
     with Module(OPTIONS, list_option="pools", required=REQUIRED, task_options=TASK_OPTIONS) as module:
         wanted = module.parse_items(partial(parse_pool_item, convert=module.convert))
         check_together(wanted)
+        managed = parse_managed(module.params, is_foreseen=module.check_mode or module.params["validate_only"])
+        wanted = [attach(pool, managed) for pool in wanted]
         if module.params["validate_only"]:
             module.warn(validate_pools(module.params, wanted))
         if module.params["validate_only"] or not wanted:

@@ -1,8 +1,8 @@
 import pytest
 from ansible_runs import ROOT, run_command
 
-# gke_tpu needs no hosts, so tests/integration/gke runs it. `site` takes all roles along their main path.
-SINGLE_ROLES = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {"gke_tpu", "site"})
+# gke and gke_tpu need no hosts, so tests/integration/gke runs them. `site` takes all roles along their main path.
+SINGLE_ROLES = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {"gke", "gke_tpu", "site"})
 
 
 @pytest.mark.parametrize("scenario", ["site", *(pytest.param(name, marks=pytest.mark.matrix) for name in SINGLE_ROLES)])

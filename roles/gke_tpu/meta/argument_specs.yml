@@ -6,6 +6,7 @@ argument_specs:
     description:
       - Runs once, on the control node, and sets C(gke_tpu_result) to the result of M(flexstart.gcp.gke_tpu_nodepool).
       - The list is additive. Leaving a pool out never removes it; its C(state) set to V(absent) does.
+      - A new pool in one of C(gke_clusters) gets that cluster's C(node_service_account), unless it names its own.
       - With C(tasks_from) set to V(validate.yml), the role only checks its variables. It reads the cluster only for
         a pool that is valid only if it exists, such as one without C(zone).
     options:

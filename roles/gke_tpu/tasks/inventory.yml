@@ -3,6 +3,7 @@
   flexstart.gcp._gke_tpu_inventory:
     step: "{{ _gke_tpu_step }}"
     pools: "{{ _gke_tpu_pools }}"
+    managed_clusters: "{{ gke_clusters | default([], true) }}"
     defaults: "{{ _gke_tpu_options.own }}"
     answers: "{{ _gke_tpu_answers | default({}) }}"
   module_defaults:

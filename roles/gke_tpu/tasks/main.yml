@@ -13,6 +13,7 @@
     - name: Manage the TPU pools
       flexstart.gcp.gke_tpu_nodepool:
         pools: "{{ _gke_tpu_pools }}"
+        managed_clusters: "{{ gke_clusters | default([], true) }}"
       module_defaults:
         flexstart.gcp.gke_tpu_nodepool: "{{ _gke_tpu_defaults }}"
       register: gke_tpu_result

@@ -3,6 +3,7 @@
   tags: [gke_tpu]
   flexstart.gcp.gke_tpu_nodepool:
     pools: "{{ _gke_tpu_pools }}"
+    managed_clusters: "{{ gke_clusters | default([], true) }}"
     validate_only: true
   module_defaults:
     flexstart.gcp.gke_tpu_nodepool: "{{ _gke_tpu_defaults }}"

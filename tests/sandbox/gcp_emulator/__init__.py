@@ -24,7 +24,8 @@ Looking
     auth_calls      calls to token endpoints and the metadata server, which `calls` leaves out
     count(method), clear_calls()
     resources()     lists of API objects: pools, policies, templates, groups, requests, instances, networks,
-                    subnetworks, routers, firewalls, accounts, buckets. Leaves out `default-pool`, the groups behind
+                    subnetworks, routers, firewalls, accounts, buckets, and the clusters that the API made.
+                    Leaves out `default-pool`, the groups behind
                     pools, and the `default` network. Name kinds to get only those
     pool(name, cluster="sandbox"), pool_size(name, cluster="sandbox")
 
@@ -69,6 +70,7 @@ Arranging (not logged, never faulted)
     grant_request(group_name)       only that group's, whatever the capacity
     set_guest_attribute(name, "NAMESPACE/KEY", value)    as a VM's own PUT to the metadata server does
     expire_instance(name), age_groups(seconds)
+    offer_versions(channel, versions)    what a release channel has; the first is its default
     add_cluster(name, location, version=...), set_cluster_version(version, cluster="sandbox")
     edit_cluster(fields, cluster="sandbox")    as `edit`; a new cluster has Workload Identity
     add_reservation(name, zone, machine_type=None), withdraw_machine_type(machine_type, zone)

@@ -5,11 +5,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ..._gcp.client import Client, Json
 from ..._gcp.errors import ApiError
 from ..._gcp.operations import wait_for
 from ..._host import progress
+from ..._project.delays import wait_for_new_account
 from .model import Write
 from .wanted import ClusterId
 
@@ -67,8 +69,9 @@ class PoolCalls:
         parent = self._cluster.path(self._client.project)
         where: Json = {"parent": parent} if write.method == "create" else {"name": self._path}
         method = f"{_POOLS}.{write.method}"
+        call = partial(self._container.call, method, write.body, action=self._action, on_retry=on_retry, **where)
         try:
-            self.operation = self._container.call(method, write.body, action=self._action, on_retry=on_retry, **where)
+            self.operation = wait_for_new_account(self._client, self._name, call) if self._cluster.managed else call()
         except ApiError as error:
             if (write.method, error.status) not in (("create", 409), ("delete", 404)):
                 raise

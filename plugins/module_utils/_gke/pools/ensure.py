@@ -14,7 +14,7 @@ from ..._core.differences import Difference
 from ..._core.disrupt import ALWAYS
 from ..._core.errors import DisruptionRefused, FlexstartError, InputError, try_each
 from ..._core.words import join_parts
-from ..._gcp.client import Client, Json, connect
+from ..._gcp.client import Client, Json
 from ..._gcp.resources import create_item
 from ..._gcp.settings import parse_task_timeout
 from ..._gcp.tables import Item
@@ -22,6 +22,7 @@ from ..._host import progress
 from .apply import PoolWriter, explain_breakage, list_steps, list_tidy_up
 from .edits import describe_drift
 from .lookups import Catalogue
+from .managed import connect
 from .model import PoolPlan
 from .plan import needs_existing_pool, plan_pools
 from .resource import group_of, is_broken, read_settings
@@ -55,7 +56,7 @@ class Pools:
 
         def plan_cluster(survey: Survey) -> list[PoolPlan]:
             plans = plan_pools(_group_by_cluster(wanted)[survey.cluster], survey, catalogue)
-            if not survey.exists:
+            if not survey.exists and not survey.cluster.managed:
                 plans[0].warnings.append(
                     f"There is no {survey.cluster} in project {survey.project}, so it has no pools to remove. "
                     "If you expected some, check cluster, location and project."

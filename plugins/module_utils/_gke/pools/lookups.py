@@ -76,5 +76,6 @@ class Catalogue:
                 self._lists[key] = {item["name"]: item for item in items}
             except ApiError as error:
                 self._lists[key] = None
-                self._first_failure = self._first_failure or error.msg
+                if not error.is_api_off:  # Then this is a prediction for a new project.
+                    self._first_failure = self._first_failure or error.msg
         return self._lists[key]

@@ -73,7 +73,7 @@ def _parse_networks(option: str, value: Sequence[Mapping[str, Any]]) -> list[dic
     return [{key: values.parse_text(option, entry[key]) for key in ("network", "subnetwork")} for entry in own]
 
 
-def _parse_version(option: str, value: object) -> str:
+def parse_version(option: str, value: object) -> str:
     if not isinstance(value, str):
         raise InputError(f'{option}: {value!r} must be in quotes, such as "1.30". YAML reads a bare 1.30 as 1.3.')
     pattern = r"[0-9]+\.[0-9]+(\.[0-9]+(-gke\.[0-9]+)?)?"
@@ -136,7 +136,7 @@ _SETTINGS: Mapping[str, tuple[Mapping[str, Any], values.Parser]] = {
     "disk_type": (_STR, _parse_disk_type),
     "disk_size_gb": (_INT, values.parse_disk_size),
     "additional_networks": (_DICTS, _parse_networks),
-    "version": (_RAW, _parse_version),
+    "version": (_RAW, parse_version),
     "auto_repair": (_BOOL, values.parse_boolean),
     "auto_upgrade": (_BOOL, values.parse_boolean),
     "secure_boot": (_BOOL, values.parse_boolean),

@@ -42,10 +42,20 @@ def check_cluster(settings: PoolSettings, shape: Shape | None, cluster: Cluster)
 
 def _check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_version: str) -> None:
     """Refuse what the cluster, or the version wanted for the nodes, is too old for."""
-    if settings.version and _is_older(cluster_version, settings.version):
+    if settings.version and is_older(cluster_version, settings.version):
         raise InputError(
             f"version {settings.version} is newer than the cluster's {cluster_version}. Upgrade the cluster first."
         )
+    needs = list_version_needs(settings, shape)
+    for feature, since in sorted(needs.items(), key=lambda need: split_version(need[1]), reverse=True):
+        if is_older(cluster_version, since):
+            raise InputError(f"{feature} needs GKE {since}, but the cluster runs {cluster_version}. Upgrade it first.")
+        if settings.version and is_older(settings.version, since):
+            raise InputError(f"{feature} needs GKE {since}, but version is {settings.version}. Set a newer version.")
+
+
+def list_version_needs(settings: PoolSettings, shape: Shape | None) -> dict[str, str]:
+    """The oldest GKE version, by the feature that needs it."""
     needs = {}
     if shape and shape.generation:
         needs[f"TPU {shape.generation.name}"] = shape.generation.min_gke_version
@@ -53,20 +63,16 @@ def _check_gke_version(settings: PoolSettings, shape: Shape | None, cluster_vers
         needs["capacity: flex_start"] = _FLEX_START_SINCE
     if settings.consolidation_delay:
         needs["consolidation_delay"] = _CONSOLIDATION_DELAY_SINCE
-    for feature, since in sorted(needs.items(), key=lambda need: _split_version(need[1]), reverse=True):
-        if _is_older(cluster_version, since):
-            raise InputError(f"{feature} needs GKE {since}, but the cluster runs {cluster_version}. Upgrade it first.")
-        if settings.version and _is_older(settings.version, since):
-            raise InputError(f"{feature} needs GKE {since}, but version is {settings.version}. Set a newer version.")
+    return needs
 
 
-def _split_version(version: str) -> list[int]:
+def split_version(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"[0-9]+", version)]
 
 
-def _is_older(version: str, other: str) -> bool:
+def is_older(version: str, other: str) -> bool:
     """Compares as many parts as both have: 1.34 stands for its newest patch."""
-    ours, theirs = _split_version(version), _split_version(other)
+    ours, theirs = split_version(version), split_version(other)
     return ours[: len(theirs)] < theirs[: len(ours)]
 
 

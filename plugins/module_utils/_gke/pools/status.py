@@ -12,9 +12,10 @@ from ..._core.converge import BROKEN, OK, UNKNOWN, WAITING, Outcome, converge
 from ..._core.disrupt import ALWAYS
 from ..._core.errors import FlexstartError
 from ..._core.words import join_parts
-from ..._gcp.client import Client, Json, connect
+from ..._gcp.client import Client, Json
 from ..._tpu.shapes import is_tpu_machine
 from .ensure import Pools
+from .managed import connect, parse_managed, recognise
 from .resource import BROKEN_STATUSES, group_of
 from .results import describe_pool
 from .survey import Survey
@@ -64,7 +65,8 @@ def read_status(
     existing: dict[tuple[str, ...], Json] = {}
     for place in places:
         try:
-            pools = describe_pools(connect(options), parse_cluster(place), None)
+            cluster = recognise(parse_cluster(place), parse_managed(options, is_foreseen=True))
+            pools = describe_pools(connect(options), cluster, None)
             existing.update((_identify(pool), pool) for pool in pools)
         except FlexstartError as error:
             unread.append(Outcome("pool", "-", str(place["cluster"]), UNKNOWN, error.msg))

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import math
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..._compute.policies import list_policies
 from ..._core.errors import InputError
@@ -15,6 +15,8 @@ from ..._gcp.api_fields import read_field
 from ..._gcp.client import Client, Json
 from ..._gcp.resources import read_item, refuse_unready
 from ..._gcp.tables import Item
+from ..._project.apis import unless_off
+from .managed import foresee
 from .resource import policy_of, read_settings
 from .settings import PoolSettings
 from .trials import find_tried_pool
@@ -22,6 +24,10 @@ from .wanted import ClusterId
 
 # What a pool that does not say has, in GKE's current and older words.
 _PRIVATE_NODES = (("networkConfig", "defaultEnablePrivateNodes"), ("privateClusterConfig", "enablePrivateNodes"))
+
+
+def has_private_nodes(cluster: Json) -> bool:
+    return any(read_field(cluster, path) for path in _PRIVATE_NODES)
 
 
 def instance_groups(pool: Json) -> list[tuple[str, str]]:
@@ -38,16 +44,21 @@ class Survey:
         self.region = region_of(cluster.location)
         self._compute, self._container = client.api("compute"), client.api("container")
         self._groups_by_zone: dict[str, dict[str, Json]] = {}
-        found = self._container.get(
-            "projects.locations.clusters.get", name=cluster.path(self.project), action=f"read the {cluster}"
+        read = partial(
+            self._container.get,
+            "projects.locations.clusters.get",
+            name=cluster.path(self.project),
+            action=f"read the {cluster}",
         )
-        if found is None and not may_be_missing:
+        is_foreseen = bool(cluster.managed and cluster.managed.is_foreseen)
+        found = unless_off(read, None) if is_foreseen else read()
+        if found is None and not (may_be_missing or is_foreseen):
             raise InputError(
                 f"There is no {cluster} in project {self.project}. Create it first, or correct cluster, project "
                 "and location. location is the cluster's own region or zone; the TPUs' zone goes in zone."
             )
         self.exists = found is not None
-        found = found or {}
+        found = foresee(cluster, found) or {}
         listed = found.get("nodePools", ())
         self.pools: dict[str, Json] = {pool["name"]: pool for pool in listed if not find_tried_pool(pool)}
         # By the name of the pool that each stands for.
@@ -55,7 +66,7 @@ class Survey:
         self.version: str = found.get("currentMasterVersion", "")
         self.autopilot: bool = found.get("autopilot", {}).get("enabled", False)
         self.has_workload_identity = bool(read_field(found, ("workloadIdentityConfig", "workloadPool")))
-        self.has_private_nodes = any(read_field(found, path) for path in _PRIVATE_NODES)
+        self.has_private_nodes = has_private_nodes(found)
 
     def settings(self, pool: Json, api_fields: Json | None = None) -> PoolSettings:
         name = policy_of(pool)
@@ -111,7 +122,8 @@ class Survey:
 
     @cached_property
     def _policies(self) -> dict[str, Item]:
-        return {policy.name: policy for policy in list_policies(self._client, self.region)}
+        listed: list[Item] = unless_off(lambda: list_policies(self._client, self.region), [])
+        return {policy.name: policy for policy in listed}
 
     @cached_property
     def _running(self) -> list[Json]:

@@ -12,7 +12,7 @@ from typing import Any
 from ..._core.differences import Difference
 from ..._core.durations import MAX_RUN_DURATION
 from ..._core.errors import InputError
-from ..._core.names import is_zone, last_segment
+from ..._core.names import account_email, is_zone, last_segment
 from ..._tpu.shapes import Shape, matching_shapes
 from .fields import join_api_fields, split_api_fields
 from .rules import check_combinations
@@ -76,6 +76,8 @@ def overlay(found: PoolSettings, wanted: PoolSettings, project: str) -> PoolSett
         for option, value in vars(wanted).items()
         if value is not None and not _is_equivalent(option, value, found, project)
     }
+    if wanted.node_service_account:
+        given["node_service_account"] = account_email(wanted.node_service_account, project)
     if "labels" in given:
         added_by_gke = {key: text for key, text in (found.labels or {}).items() if key.startswith("cloud.google.com/")}
         given["labels"] = {**added_by_gke, **given["labels"]}
@@ -107,6 +109,7 @@ def settings_for_new_pool(pool: WantedPool, old: PoolSettings, shape: Shape, pro
     leaves_reservation = wanted.reservation == "" and old.capacity == "reservation"
     capacity = wanted.capacity or (None if leaves_reservation else old.capacity) or "flex_start"
     flex = capacity == "flex_start"
+    managed = pool.cluster.managed
     defaults = PoolSettings(
         zone=pool.cluster.location if is_zone(pool.cluster.location) else None,
         queued_provisioning=False,
@@ -116,7 +119,7 @@ def settings_for_new_pool(pool: WantedPool, old: PoolSettings, shape: Shape, pro
         resource_labels={},
         taints=[],
         network_tags=[],
-        node_service_account="default",
+        node_service_account=account_email(managed.node_service_account, project) if managed else "default",
         oauth_scopes=[f"{SCOPE_PREFIX}cloud-platform"],  # GKE's own default makes Cloud Storage read-only.
         disk_type="hyperdisk-balanced" if shape.generation and shape.generation.hyperdisk_only else None,
         additional_networks=[],

@@ -18,6 +18,7 @@ from ..._core.words import find_nearest
 from ..._gcp.client import Client
 from ..._gcp.resources import Resources, WantedItem
 from ..._gcp.tables import Item
+from ..._project.apis import unless_off
 from ..._tpu.shapes import matching_shapes
 from .ensure import Pools
 from .options import parse_settings
@@ -72,7 +73,8 @@ def remove_unused_policies(
     """Those that we made for these pools, and that no pool needs now."""
     ours = _list_own_policies(removals, pools)
     regions = sorted({policy.place for policy in ours})
-    found = [policy for region in regions for policy in list_policies(client, region) if policy in ours]
+    listed: list[Item] = unless_off(lambda: [each for region in regions for each in list_policies(client, region)], [])
+    found = [policy for policy in listed if policy in ours]
     gone = {(_cluster_of(pool), pool.name) for pool in pools if pool.result["state"] == "absent"}
     users = _find_policy_users(client, found, gone) if found else {}
     wanted = [WantedItem(policy, "absent", is_clean_up=True, use=users.get(policy)) for policy in found]

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core.durations import format_duration
@@ -30,9 +30,20 @@ Convert = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
+class ManagedCluster:
+    """What is wanted of a cluster that an earlier task manages."""
+
+    is_foreseen: bool  # That task has not really run, so the cluster is taken as it will be.
+    node_service_account: str = "default"
+    version: str = ""
+    private_nodes: bool = True
+
+
+@dataclass(frozen=True)
 class ClusterId:
     name: str
     location: str
+    managed: ManagedCluster | None = field(default=None, compare=False)
 
     def path(self, project: str) -> str:
         return f"projects/{project}/locations/{self.location}/clusters/{self.name}"

@@ -43,6 +43,8 @@ class Cluster:
     pools: dict[str, Json] = field(default_factory=dict)
     running: dict[str, str] = field(default_factory=dict)
     """The names of running operations, by pool."""
+    is_given: bool = True
+    """Part of the scene, and not made through the API. Its pools may name any service account."""
 
     @property
     def path(self) -> str:
@@ -56,7 +58,7 @@ def _location_path(location: str) -> str:
     return f"projects/{PROJECT}/{'locations' if location == region_of(location) else 'zones'}/{location}"
 
 
-def _location(request: Request) -> str:
+def location_of(request: Request) -> str:
     if request.args["projectsId"] not in (PROJECT, PROJECT_NUMBER):
         raise ApiError(403, f"Permission denied on resource project {request.args['projectsId']}.")
     return request.args["locationsId"]
@@ -70,7 +72,7 @@ class Gke(Service):
         self.clusters: list[Cluster] = []
 
     def cluster(self, request: Request) -> Cluster:
-        location, name = _location(request), request.args["clustersId"]
+        location, name = location_of(request), request.args["clustersId"]
         for cluster in self.clusters:
             if (cluster.resource["location"], cluster.resource["name"]) == (location, name):
                 return cluster
@@ -104,6 +106,8 @@ class Gke(Service):
             defaultMaxPodsConstraint={"maxPodsPerNode": "110"},
             workloadIdentityConfig={"workloadPool": f"{PROJECT}.svc.id.goog"},
         )
+        cluster.resource.update(etag=uuid.uuid4().hex, labelFingerprint="a9dc16a7")
+        cluster.resource["maintenancePolicy"] = {"resourceVersion": "e3b0c442"}
         self.clusters.append(cluster)
         return cluster
 
@@ -162,20 +166,20 @@ class Gke(Service):
 
     @serves(f"{METHOD}.clusters.list")
     def list_clusters(self, request: Request) -> Json:
-        location = _location(request)
+        location = location_of(request)
         found = [cluster.view() for cluster in self.clusters if location in ("-", cluster.resource["location"])]
         return {"clusters": found} if found else {}
 
     @serves(f"{METHOD}.operations.get")
     def get_operation(self, request: Request) -> Json:
-        path = f"{_location_path(_location(request))}/operations/{request.args['operationsId']}"
+        path = f"{_location_path(location_of(request))}/operations/{request.args['operationsId']}"
         if operation := self.world.store["gkeOperations"].get(path):
             return operation
         raise ApiError(404, f"Not found: {path}.")
 
     @serves(f"{METHOD}.operations.list")
     def list_operations(self, request: Request) -> Json:
-        location = _location(request)
+        location = location_of(request)
         found = [item for item in self.world.store["gkeOperations"].values() if location in ("-", item["zone"])]
         return {"operations": found} if found else {}
 

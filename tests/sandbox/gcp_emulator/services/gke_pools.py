@@ -18,6 +18,7 @@ from .compute_places import Places
 from .compute_requests import stockout_message
 from .faults import Faults
 from .gke import DEFAULT_CLUSTER, DEFAULT_VERSION, LINK, METHOD, Cluster, Failure, Gke
+from .iam import Accounts
 
 _POOLS = f"{METHOD}.clusters.nodePools"
 _DEFAULT_POOL = "default-pool"
@@ -26,7 +27,7 @@ _WRAPPED_FIELDS = {"labels": "labels", "resourceLabels": "labels", "taints": "ta
 _POOL_FIELDS = ("locations", "upgradeSettings", "queuedProvisioning", "nodeDrainConfig", "maintenancePolicy")
 
 
-def _proto3(value: Json, schema: str) -> Json:
+def proto3(value: Json, schema: str) -> Json:
     api, reference = document("container", "v1"), {"$ref": schema}
     pruned: Json = api.without_zero_values(api.without_output_only(value, reference), reference)
     return pruned
@@ -103,12 +104,12 @@ class NodePools(ComputeService):
     @serves(f"{_POOLS}.create")
     def create(self, request: Request) -> Json:
         cluster = self.gke.cluster(request)
-        pool, policy = self._checked(cluster, _proto3(request.body.get("nodePool", {}), "NodePool"))
+        pool, policy = self._checked(cluster, proto3(request.body.get("nodePool", {}), "NodePool"))
         self._check_places(pool)
         self.gke.check_free(cluster, pool["name"])
         self._store(cluster, pool, policy)
         pool["status"] = "PROVISIONING"
-        failure = self._injected(request) or self._creation_failure(pool)
+        failure = self.take_failure(request) or self._creation_failure(pool)
         if not failure:
             self._resize(pool, pool.get("initialNodeCount", 0))
 
@@ -117,7 +118,29 @@ class NodePools(ComputeService):
             if failure:
                 _break(pool, "ERROR", failure)
 
-        return self.gke.operate(cluster, pool["name"], "CREATE_NODE_POOL", self._seconds(request), finish, failure)
+        return self.gke.operate(cluster, pool["name"], "CREATE_NODE_POOL", self.seconds_for(request), finish, failure)
+
+    def add_first_pools(self, cluster: Cluster, bodies: list[Json]) -> Failure | None:
+        """Those that a cluster is created with. If one is refused, none is kept."""
+        try:
+            for body in bodies:
+                pool, policy = self._checked(cluster, proto3(body, "NodePool"))
+                self._check_places(pool)
+                self._store(cluster, pool, policy)
+                self._resize(pool, pool.get("initialNodeCount", 0))
+        except ApiError:
+            self.remove_all(cluster)
+            raise
+        return next(filter(None, map(self._creation_failure, cluster.pools.values())), None)
+
+    def remove_all(self, cluster: Cluster) -> None:
+        for pool in list(cluster.pools.values()):
+            self._remove(cluster, pool)
+
+    def _remove(self, cluster: Cluster, pool: Json) -> None:
+        self._place_groups(cluster, pool, [])
+        del cluster.pools[pool["name"]]
+        del self.world.uses[f"{cluster.path}/nodePools/{pool['name']}"]
 
     def _checked(self, cluster: Cluster, pool: Json) -> tuple[Json, str | None]:
         """The pool as GKE would store it, and the path of its policy."""
@@ -127,6 +150,8 @@ class NodePools(ComputeService):
         self._attach_networks(cluster, pool)
         rules.add_defaults(pool, cluster.resource)
         rules.check_pool(pool, cluster.resource)
+        if not cluster.is_given:
+            self.world.service(Accounts).refuse_unknown(pool["config"]["serviceAccount"])
         rules.refuse_if(
             pool["config"].get("flexStart")
             and all(other["config"].get("flexStart") for other in cluster.pools.values()),
@@ -211,10 +236,10 @@ class NodePools(ComputeService):
         for group in self._groups(pool):
             group["targetSize"] = group["currentActions"]["none"] = nodes
 
-    def _seconds(self, request: Request) -> float:
+    def seconds_for(self, request: Request) -> float:
         return 0 if request.arranged else self.world.settings.gke_operation_seconds
 
-    def _injected(self, request: Request) -> Failure | None:
+    def take_failure(self, request: Request) -> Failure | None:
         fault = self.world.service(Faults).take_operation_failure(request)
         return Failure(fault.message, fault.code or 13) if fault else None
 
@@ -246,7 +271,7 @@ class NodePools(ComputeService):
         """Runs an operation on an existing pool. The change shows when it ends, unless it fails."""
         cluster, pool = self._addressed(request)
         self.gke.check_free(cluster, pool["name"])
-        failure = self._injected(request) or failure
+        failure = self.take_failure(request) or failure
         status_before, pool["status"] = pool["status"], status
 
         def finish() -> None:
@@ -254,7 +279,7 @@ class NodePools(ComputeService):
                 apply()
             pool.update(status=status_before, etag=f"{self.world.serial():08x}")
 
-        return self.gke.operate(cluster, pool["name"], kind, self._seconds(request), finish, failure)
+        return self.gke.operate(cluster, pool["name"], kind, self.seconds_for(request), finish, failure)
 
     def _edit(self, request: Request, kind: str, edit: Callable[[Json], None]) -> Json:
         cluster, pool = self._addressed(request)
@@ -272,20 +297,14 @@ class NodePools(ComputeService):
     @serves(f"{_POOLS}.delete")
     def delete(self, request: Request) -> Json:
         cluster, pool = self._addressed(request)
-
-        def remove() -> None:
-            self._place_groups(cluster, pool, [])
-            del cluster.pools[pool["name"]]
-            del self.world.uses[f"{cluster.path}/nodePools/{pool['name']}"]
-
-        return self._change(request, "DELETE_NODE_POOL", remove, "STOPPING")
+        return self._change(request, "DELETE_NODE_POOL", lambda: self._remove(cluster, pool), "STOPPING")
 
     @serves(f"{_POOLS}.update")
     def update(self, request: Request) -> Json:
         etag = self._addressed(request)[1]["etag"]
         if (request.body.get("etag") or etag) != etag:
             raise ApiError(409, "The etag does not match the node pool's current etag.", "aborted", "ABORTED")
-        given = _proto3(request.body, "UpdateNodePoolRequest")
+        given = proto3(request.body, "UpdateNodePoolRequest")
         changes = {key: value for key, value in given.items() if key not in _ADDRESS_FIELDS}
         rules.refuse_if(not changes, "At least one field to update must be specified.")
         return self._edit(request, "UPGRADE_NODES", lambda pool: _apply_update(pool, changes))
@@ -293,15 +312,12 @@ class NodePools(ComputeService):
     @serves(f"{_POOLS}.setAutoscaling")
     def set_autoscaling(self, request: Request) -> Json:
         rules.refuse_if("autoscaling" not in request.body, "Autoscaling must be specified.")
-        autoscaling = _proto3(request.body["autoscaling"], "NodePoolAutoscaling")
+        autoscaling = proto3(request.body["autoscaling"], "NodePoolAutoscaling")
         return self._edit(request, "UPDATE_CLUSTER", lambda pool: pool.update(autoscaling=autoscaling))
 
-    @serves(f"{METHOD}.clusters.update")
-    def update_cluster(self, request: Request) -> Json:
+    def update_through_cluster(self, request: Request) -> Json:
         """Terraform's way to set a pool's autoscaling."""
-        update = request.body.get("update", {})
-        if update.keys() != {"desiredNodePoolId", "desiredNodePoolAutoscaling"}:
-            raise ApiError(501, "The emulator updates a cluster only for the autoscaling of one pool.")
+        update = request.body["update"]
         request.args["nodePoolsId"] = update["desiredNodePoolId"]
         request.body = {"autoscaling": update["desiredNodePoolAutoscaling"]}
         return self.set_autoscaling(request)
@@ -309,7 +325,7 @@ class NodePools(ComputeService):
     @serves(f"{_POOLS}.setManagement")
     def set_management(self, request: Request) -> Json:
         rules.refuse_if("management" not in request.body, "Management must be specified.")
-        management = _proto3(request.body["management"], "NodeManagement")
+        management = proto3(request.body["management"], "NodeManagement")
         return self._edit(request, "SET_NODE_POOL_MANAGEMENT", lambda pool: pool.update(management=management))
 
     @serves(f"{_POOLS}.setSize")
@@ -333,7 +349,7 @@ class NodePools(ComputeService):
         """A running pool that somebody else made from this request body."""
         found = self.gke.named(cluster)
         checked = document("container", "v1").checked(node_pool, {"$ref": "NodePool"}, "nodePool")
-        pool, policy = self._checked(found, _proto3(checked, "NodePool"))
+        pool, policy = self._checked(found, proto3(checked, "NodePool"))
         self._store(found, pool, policy)
         self._resize(pool, pool.get("initialNodeCount", 0))
         return pool

@@ -1,0 +1,7 @@
+---
+- name: Create the cluster
+  hosts: localhost
+  gather_facts: false
+  vars_files: [vars/main.yml]
+  roles:
+    - flexstart.gcp.gke

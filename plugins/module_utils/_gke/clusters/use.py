@@ -1,0 +1,35 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Whether anybody uses a cluster, judged by its pools and their nodes. The Kubernetes API is not asked."""
+
+from __future__ import annotations
+
+from ..._core.words import first_few
+from ..._gcp.client import Client, Json
+from ..pools.resource import is_requested, read_bounds
+from ..pools.survey import Survey
+from .settings import is_our_system_pool
+from .wanted import WantedCluster
+
+
+def find_use(client: Client, wanted: WantedCluster) -> str | None:
+    """What a removal would take with it, or the work that an edit could disturb. It reads afresh."""
+    survey = Survey(client, wanted.id, may_be_missing=True)
+    pools = [*survey.pools.items(), *survey.trials.items()]
+    if wanted.state == "present":
+        system = [pool for _name, pool in pools if pool["name"] == wanted.system_pool_name]
+        busy = [pool["name"] for _name, pool in pools if pool not in system and survey.find_use(pool)]
+        return f"the pool(s) {first_few(busy)} are not idle" if busy else _find_load(survey, system)
+    system = [pool for _name, pool in pools if is_our_system_pool(pool)]
+    others = [pool for name, pool in pools if pool not in system and name not in wanted.leaving_pools]
+    names = [pool["name"] + (" (requested)" if is_requested(pool) else "") for pool in others]
+    return f"it has the pool(s) {first_few(names)}" if others else _find_load(survey, system)
+
+
+def _find_load(survey: Survey, system_pools: list[Json]) -> str | None:
+    """The autoscaler adds a node only for pods that have no room."""
+    for pool in system_pools:
+        lowest = read_bounds(pool)[0]
+        if lowest is not None and (nodes := survey.nodes(pool)) > max(lowest, 1) * len(pool["locations"]):
+            return f"pods have made its pool {pool['name']} grow to {nodes} nodes"
+    return None
