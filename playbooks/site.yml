@@ -30,6 +30,9 @@
     - name: Check the foundation
       ansible.builtin.import_role: {name: flexstart.gcp.foundation, tasks_from: validate}
 
+    - name: Check the clusters
+      ansible.builtin.import_role: {name: flexstart.gcp.gke, tasks_from: validate}
+
     - name: Check the TPU pools
       ansible.builtin.import_role: {name: flexstart.gcp.gke_tpu, tasks_from: validate}
 
@@ -52,7 +55,7 @@
   gather_facts: false
   roles: [flexstart.gcp.slurm_flex]
 
-- name: Manage TPU pools
+- name: Manage GKE clusters and TPU pools
   hosts: localhost
   gather_facts: false
-  roles: [flexstart.gcp.gke_tpu]
+  roles: [flexstart.gcp.gke, flexstart.gcp.gke_tpu]

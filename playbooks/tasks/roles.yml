@@ -31,6 +31,12 @@
   when: "'gcsfuse' in group_names and _report_host_answers"
   tags: [gcsfuse]
 
+- name: Include the clusters
+  ansible.builtin.include_tasks: role.yml
+  vars: {_report_role: gke, _report_kind: cluster}
+  when: inventory_hostname in ['localhost', '127.0.0.1', '::1'] and gke_clusters | default([]) is truthy
+  tags: [gke]
+
 - name: Include the foundation
   ansible.builtin.include_tasks: role.yml
   vars: {_report_role: foundation, _report_kind: foundation}

@@ -22,6 +22,7 @@ ROWS = {
     "pools": pool_rows.beside_google_cloud,
     "tofu": pool_rows.beside_tofu,
     "create": pool_rows.new_slices,
+    "stack": pool_rows.whole_stack,
     "mounts": host_rows.existing_mounts,
     "site": host_rows.converged_site,
     "sbatch": host_rows.job_request,
@@ -72,8 +73,10 @@ def measure_row(name, repeats):
                 raise SandboxError(reason)
             if ROWS[name].__module__ == pool_rows.__name__:
                 peers.collections()
-            if name in ("pools", "tofu", "create"):
+            if name in ("pools", "tofu", "create", "stack"):
                 peers.opentofu()
+            if name == "stack":
+                peers.gcloud()
         except SandboxError as error:
             print(f"  {error}", file=sys.stderr)
             return []

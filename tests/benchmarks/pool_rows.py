@@ -4,8 +4,9 @@ import json
 from contextlib import contextmanager
 from functools import partial
 
+import stacks
 from gcp_emulator import Emulator
-from measure import converged, faster, side_by_side, tenfold, timed
+from measure import Line, converged, faster, side_by_side, tenfold, timed
 from peers import Peers
 from tofu_resources import ZONE, flex_slice
 
@@ -80,6 +81,24 @@ def beside_tofu(folder, repeats):
         faster(f"{POOLS} existing pools", ours, "`tofu apply`", theirs, 1),
         faster("The same, through `site.yml`", whole, "`tofu apply`", theirs, 1),
     ]
+
+
+def whole_stack(folder, repeats):
+    with _peers(folder) as peers:
+        peers.configure_tofu(**stacks.tofu_stack())
+        peers.tofu("apply", "-auto-approve")
+        stacks.add_nat_with_gcloud(peers)
+
+        def site():
+            return converged(["ansible-playbook", "site.yml", "-e", json.dumps(stacks.STACK)], peers.env, peers.cloud)
+
+        def tofu():
+            return timed(peers.tofu_command("apply", "-auto-approve"), peers.env, "0 added, 0 changed, 0 destroyed")
+
+        ours, theirs = side_by_side(repeats, site, tofu)
+    result = f"API calls: {ours.calls}; {theirs.seconds / ours.seconds:.1f} times as fast"
+    work = "A converged stack, from networks to 8 pools"
+    return [Line(work, str(ours), f"`tofu apply`: {theirs}", "at most 20 API calls", result, ours.calls <= 20)]
 
 
 def new_slices(folder, repeats):
