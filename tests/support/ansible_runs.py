@@ -82,3 +82,11 @@ def run_command(*command, env=None, cwd=ROOT):
         check=False,
     )
     return Run(done.returncode, done.stdout)
+
+
+def run_scenario(name, tmp_path):
+    """A molecule scenario that needs no hosts."""
+    env = {"MOLECULE_EPHEMERAL_DIRECTORY": str(tmp_path), "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
+    config = ROOT / ".config/molecule/config.yml"
+    run = run_command("molecule", "--base-config", config, "test", "--scenario-name", name, env=env)
+    assert run.rc == 0, run.output

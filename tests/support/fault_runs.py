@@ -31,7 +31,19 @@ EDITED = {
 }
 
 # These hold a time or a serial number.
-_ARBITRARY = ("id", "etag", "creationTimestamp", "instanceGroupUrls")
+_ARBITRARY = {
+    *(
+        "id",
+        "etag",
+        "creationTimestamp",
+        "instanceGroupUrls",
+        "createTime",
+        "timeCreated",
+        "uniqueId",
+        "oauth2ClientId",
+    ),
+    *("fingerprint", "labelFingerprint", "resourceVersion", "endpoint", "publicEndpoint", "startTime"),
+}
 
 
 def run_modules(stage):
@@ -55,16 +67,26 @@ def outcome(cloud, run, stage):
     # Compute answers a repeated requestId without doing the work again.
     distinct = {call.query.get("requestId", id(call)): call for call in accepted}.values()
     lasting = [call for call in distinct if call.name.endswith(("create", "insert", "delete"))]
-    state = {
-        kind: {item["name"]: {key: item[key] for key in item if key not in _ARBITRARY} for item in items}
-        for kind, items in cloud.resources().items()
-    }
-    return {**state, "writes": Counter((call.name, _subject(call)) for call in lasting)}
+    return {**read_state(cloud), "writes": Counter((call.name, _subject(call)) for call in lasting)}
+
+
+def read_state(cloud):
+    return {kind: {item["name"]: _lasting(item) for item in items} for kind, items in cloud.resources().items()}
+
+
+def _lasting(value):
+    if not isinstance(value, dict):
+        return value
+    return {key: _lasting(item) for key, item in value.items() if key not in _ARBITRARY}
 
 
 def _subject(call):
     body = call.body or {}
-    return body.get("nodePool", body).get("name") or call.path.rsplit("/", 1)[1]
+    return (
+        body.get("nodePool", body.get("cluster", body)).get("name")
+        or body.get("accountId")
+        or call.path.rsplit("/", 1)[1]
+    )
 
 
 def faults_met(cloud):

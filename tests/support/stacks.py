@@ -1,5 +1,8 @@
 """A whole stack, from networks to pools."""
 
+from ansible_runs import run_module
+from tofu_resources import ZONE, flex_slice
+
 FOUNDATION = {
     "networks": [
         {"name": "ml", "region": "us-central1", "cidr": "10.0.0.0/18"},
@@ -11,6 +14,46 @@ FOUNDATION = {
         {"name": "acme-data", "location": "us"},
     ],
 }
+CLUSTERS = [{"name": "research", "location": "us-central1", "network": "ml", "node_service_account": "ml-nodes"}]
+POOLS = [{"name": f"slice-{number}", "tpu_type": "v6e-4x4", "zone": ZONE} for number in range(8)]
+PLACE = {"cluster": "research", "location": "us-central1"}
+STACK = {
+    **{f"foundation_{name}": items for name, items in FOUNDATION.items()},
+    "gke_clusters": CLUSTERS,
+    **{f"gke_tpu_{name}": value for name, value in {**PLACE, "pools": POOLS}.items()},
+}
+
+# The cloud tasks of site.yml and of a teardown, as modules and their options.
+BUILD = [
+    ("_foundation", {"step": "converge", "variables": FOUNDATION, "others": {"gke_clusters": CLUSTERS}}),
+    ("_gke_inventory", {"step": "apply", "clusters": CLUSTERS, "pools": POOLS, "pool_defaults": PLACE}),
+    ("gke_tpu_nodepool", {**PLACE, "pools": POOLS, "managed_clusters": CLUSTERS}),
+]
+REMOVE = [
+    ("_gke_tpu_inventory", {"step": "teardown", "pools": POOLS, "defaults": PLACE, "answers": {"disrupt": "if_idle"}}),
+    ("_gke_inventory", {"step": "teardown", "clusters": CLUSTERS, "may_remove": True}),
+    ("_foundation", {"step": "teardown", "variables": FOUNDATION, "teardown": {"may_remove": True}}),
+]
+
+
+def run_tasks(tasks):
+    for module, options in tasks:
+        result = run_module(module, {**options, "timeout": "2m"})
+        assert not result["failed"], result["msg"]
+
+
+def start_awkward(cloud):
+    """An empty project, whose APIs and accounts come late."""
+    cloud.reset(empty=True)
+    cloud.configure(api_lag_calls=2, account_lag_calls=2)
+
+
+def read_access(cloud):
+    """Who holds which role in the project and on each bucket, and which APIs are on."""
+    resources = ["", *(bucket["name"] for bucket in cloud.resources("buckets")["buckets"])]
+    bindings = [(each, binding) for each in resources for binding in cloud.iam_policy(each).get("bindings", ())]
+    grants = [(each, binding["role"], member) for each, binding in bindings for member in binding["members"]]
+    return sorted(grants), cloud.enabled_apis()
 
 
 def _tofu_rule(name, network, sources, allow):
@@ -18,7 +61,7 @@ def _tofu_rule(name, network, sources, allow):
 
 
 def tofu_foundation():
-    """FOUNDATION as a user of OpenTofu writes it, but for the NAT. Its router and rules have names of the user's own."""
+    """FOUNDATION as a user of OpenTofu writes it, with other names for the router and rules, and no NAT."""
     profile = (
         "https://www.googleapis.com/compute/v1/projects/sandbox-project/global/networkProfiles/us-central1-b-vpc-roce"
     )
@@ -68,6 +111,27 @@ def tofu_foundation():
             "jobs": {"bucket": "${google_storage_bucket.ckpt.name}", "role": "roles/storage.objectUser", "member": jobs}
         },
     }
+
+
+def tofu_stack():
+    """STACK, but for the NAT."""
+    account = "${google_service_account.ml-nodes.email}"
+    cluster = {
+        "name": "research",
+        "location": "us-central1",
+        "node_locations": [ZONE],
+        "network": "${google_compute_network.ml.name}",
+        "subnetwork": "${google_compute_subnetwork.ml.name}",
+        "ip_allocation_policy": {"cluster_secondary_range_name": "pods"},
+        "node_pool": [{"name": "system", "initial_node_count": 1, "node_config": {"service_account": account}}],
+        "lifecycle": {"ignore_changes": ["node_pool"]},
+    }
+    place = {"cluster": "${google_container_cluster.research.name}"}
+    pools = {
+        pool["name"]: {**flex_slice(pool["name"], "ct6e-standard-4t", 4, "4x4", service_account=account), **place}
+        for pool in POOLS
+    }
+    return {**tofu_foundation(), "google_container_cluster": {"research": cluster}, "pools": pools}
 
 
 def add_nat_with_gcloud(peers):

@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import stacks
 from fault_runs import CLUSTER, CONTROLLER, EDITED, FAULT_RATE, FIRST, faults_met, outcome, run_modules
+
+SEEDS = range(int(os.environ.get("FAULT_SEEDS", "1")))
 
 
 @pytest.fixture
@@ -21,7 +24,7 @@ def site(playbook):
     return run
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_SEEDS", "1"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_run_under_faults_ends_like_a_clean_one(cloud, site, seed):
     run_modules(FIRST)
     clean = outcome(cloud, run_modules, EDITED)
@@ -29,6 +32,22 @@ def test_a_run_under_faults_ends_like_a_clean_one(cloud, site, seed):
     run_modules(FIRST)
     cloud.random_faults(FAULT_RATE, seed)
     assert outcome(cloud, site, EDITED) == clean
+    assert faults_met(cloud)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_empty_project_under_faults_ends_like_a_clean_one(cloud, playbook, seed):
+    def build(run, rate):
+        stacks.start_awkward(cloud)
+        cloud.random_faults(rate, seed)
+        return outcome(cloud, run, stacks.BUILD), stacks.read_access(cloud)
+
+    def site(_tasks):
+        done = playbook("site.yml", "--extra-vars", json.dumps(stacks.STACK))
+        assert done.rc == 0, done.output
+
+    assert build(stacks.run_tasks, 0) == build(site, FAULT_RATE)
     assert faults_met(cloud)
 
 

@@ -1,11 +1,4 @@
-from ansible_runs import ROOT, run_command
-
-
-def run_scenario(name, tmp_path):
-    env = {"MOLECULE_EPHEMERAL_DIRECTORY": str(tmp_path), "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
-    config = ROOT / ".config/molecule/config.yml"
-    run = run_command("molecule", "--base-config", config, "test", "--scenario-name", name, env=env)
-    assert run.rc == 0, run.output
+from ansible_runs import run_scenario
 
 
 def test_the_scenario_walks_a_cluster_through_its_life(cloud, tmp_path):
