@@ -16,6 +16,7 @@ options:
   disrupt: {description: Their default., type: str}
   pools: {description: The inventory's pools., type: raw}
   pool_defaults: {description: The options that those share., type: dict, default: {}}
+  pool_project: {description: The project that those defaults name., type: str}
   networks: {description: The foundation's networks., type: raw}
   accounts: {description: The foundation's service accounts., type: raw}
   may_remove: {description: Whether a teardown removes the foundation too., type: bool, default: false}
@@ -50,6 +51,7 @@ OPTIONS: Options = {
     "disrupt": {"type": "str"},
     "pools": {"type": "raw"},
     "pool_defaults": {"type": "dict", "default": {}},
+    "pool_project": {"type": "str"},
     "networks": {"type": "raw"},
     "accounts": {"type": "raw"},
     "may_remove": {"type": "bool", "default": False},
@@ -106,12 +108,21 @@ def manage_clusters(module: Module, step: str) -> None:
     clusters = [add_context(cluster, pools, foundation) for cluster in clusters]
     connect = partial(connect_patiently, module.params)
     if step == "validate":
+        refuse_other_project(module.params["pool_project"], module.params["project"])
         module.warn(Validation(connect, foundation).check(clusters, pools))
         module.exit()
     elif step == "status":
         module.report(converge(Clusters(connect(), is_report=True), clusters, check_mode=True), changed=False)
     else:
         module.report(converge(Clusters(connect()), clusters, module.check_mode), "clusters")
+
+
+def refuse_other_project(pool_project: str | None, project: str | None) -> None:
+    if pool_project and pool_project != project:
+        raise InputError(
+            f"gke_tpu_pool_defaults has project: {pool_project}, but gke_clusters go in gcp_project. "
+            "Set the project there, and take it out of the defaults."
+        )
 
 
 def parse_pool_removal(item: Json, defaults: Json) -> WantedPool:

@@ -16,6 +16,7 @@ from .._core.values import is_blank
 Specs = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
 _LONG_NAME = 10  # From this many letters after its prefix, a name is still recognised with two slips.
+_CLUSTER_NAME = "gke_cluster"  # As text, it is a usual variable of the user's own, and no misspelt list.
 # A request's place and identity, by the variable that sets them. Any other option belongs in the pools' defaults.
 _SET_ELSEWHERE = {
     "cluster": "gke_tpu_cluster",
@@ -34,6 +35,8 @@ def list_near_misses(hosts: Sequence[Mapping[str, object]], specs: Specs, roles:
     is_set = {real for real in owners if any(variables.get(real) for variables in hosts)}
     unset = {real: owner for real, owner in owners.items() if owner in roles and real not in is_set}
     names = {str(name) for variables in hosts for name in variables}
+    if all(isinstance(variables.get(_CLUSTER_NAME, ""), str) for variables in hosts):
+        names.discard(_CLUSTER_NAME)
     for name in sorted(names - owners.keys() - results):
         if name.startswith(("_", "ansible_")):
             continue

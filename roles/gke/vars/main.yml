@@ -9,10 +9,12 @@ _gke_pool_variables:
     cluster: "{{ gke_tpu_cluster | default('') }}"
     location: "{{ gke_tpu_location | default('') }}"
   gke_tpu_pool_defaults: "{{ gke_tpu_pool_defaults | default({}) }}"
+_gke_pool_options: "{{ _gke_pool_variables | flexstart.gcp._merge_options }}"
 _gke_inventory:
   disrupt: "{{ gke_disrupt }}"
   pools: "{{ gke_tpu_pools | default([], true) }}"
-  pool_defaults: "{{ (_gke_pool_variables | flexstart.gcp._merge_options).own }}"
+  pool_defaults: "{{ _gke_pool_options.own }}"
+  pool_project: "{{ _gke_pool_options.cloud.project | default('') }}"
   networks: "{{ foundation_networks | default([], true) }}"
   accounts: "{{ foundation_service_accounts | default([], true) }}"
 _gke_cloud: "{{ (_gke_variables | flexstart.gcp._merge_options).cloud }}"

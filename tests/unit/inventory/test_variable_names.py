@@ -65,6 +65,10 @@ def test_any_one_slip_in_any_variable_is_noticed():
                 assert real in "".join(near_misses(**{typed: "x"})), typed
 
 
+def test_a_list_of_clusters_under_the_singular_is_noticed():
+    assert "Did you mean gke_clusters?" in near_misses(gke_cluster=[{"name": "research"}])[0]
+
+
 def test_our_names_and_the_users_own_get_no_warning():
     own = """
         gke_tpu_pools_dev gke_tpu_result gcsfuse_result gcsfuse_bucket gcp_region gcp_zone gcp_project_id gcp_auth_kind

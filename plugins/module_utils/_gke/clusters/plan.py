@@ -49,15 +49,14 @@ class ClusterPlan:
 def plan_cluster(wanted: WantedCluster, found: Json | None, lookups: Lookups, find_use: FindUse) -> ClusterPlan:
     status = (found or {}).get("status")
     plan = ClusterPlan(wanted, found)
-    is_gone = found is None or status == "STOPPING"
     if wanted.state == "absent":
-        if found and not is_gone:
+        if found:
             _plan_removal(plan, found, find_use)
-    elif found is None or is_gone:
+    elif found is None or status == "STOPPING":
         _plan_creation(plan, lookups)
     elif status != "ERROR":  # GKE takes no change to such a cluster. It fails on its own, and the others go on.
         _plan_edits(plan, found, lookups, find_use)
-    if status in ("PROVISIONING", "STOPPING") and not (wanted.is_kept or plan.use):
+    if status in ("PROVISIONING", "STOPPING") and wanted.state == "present":
         plan.steps.insert(0, SETTLE)
     return plan
 
@@ -73,6 +72,9 @@ def _plan_removal(plan: ClusterPlan, found: Json, find_use: FindUse) -> None:
         return
     if not is_ours:
         raise InputError(f"{NOT_MADE_BY_US}, and so does not remove it. Delete it with the tool that made it.")
+    if found.get("status") == "STOPPING":  # Its network cannot go before it has.
+        plan.steps.append(replace(SETTLE, actions=("delete",)))
+        return
     permit = ask_permit(IF_IDLE if wanted.is_teardown else wanted.disrupt, find_use, harmless_if_idle=True)
     if permit.granted:
         plan.steps.append(Step(Request("delete"), ("delete",), permit.only_if_idle))

@@ -71,6 +71,8 @@ def parse_cluster(options: Mapping[str, Any]) -> WantedCluster:
             settings[f"{option}.{key}"] = parsers[key](f"{option}.{key}", value)
     api_fields = parse_api_fields("api_fields", given.get("api_fields"), *CLUSTER)
     refuse_owned_fields("api_fields", api_fields, OWNERS)
+    if api_fields.get("maintenancePolicy", {}) is None:  # GKE keeps a version even of an empty policy.
+        api_fields["maintenancePolicy"] = {"window": None}
     _check_places(cluster, settings)
     check_bounds(settings)
     return WantedCluster(cluster, settings, api_fields, disrupt=options["disrupt"])

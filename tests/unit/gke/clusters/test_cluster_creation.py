@@ -84,7 +84,7 @@ def test_a_mistake_is_named_before_any_write(refused, options, words):
 
 
 def test_api_fields_beat_the_defaults_and_null_removes_one(cluster, stored):
-    fields = {"autoscaling": {"autoscalingProfile": "BALANCED"}, "maintenancePolicy": {"window": None}}
+    fields = {"autoscaling": {"autoscalingProfile": "BALANCED"}, "maintenancePolicy": None}
     cluster(api_fields=fields)
     assert stored()["autoscaling"] == {"autoscalingProfile": "BALANCED"}
     assert "window" not in stored()["maintenancePolicy"]
@@ -128,10 +128,9 @@ def test_a_missing_network_only_warns_in_check_mode(cluster):
 
 
 def test_a_new_account_is_waited_for(cluster, cloud, add_account, stored):
-    cloud.configure(account_lag_calls=3)
-    cloud.request("POST", "v1/projects/{project}/serviceAccounts", {"accountId": "ml-nodes"})
-    cloud.fail("clusters.create", 400, "Service account ml-nodes@sandbox-project does not exist.", times=2)
+    cloud.before_call(lambda call: call.write and len(cloud.writes) == 3 and add_account("ml-nodes"))
     cluster(node_service_account="ml-nodes")
+    assert [call.status for call in cloud.writes] == [400, 400, 200]
     assert stored()["nodePools"][0]["config"]["serviceAccount"] == "ml-nodes@sandbox-project.iam.gserviceaccount.com"
 
 

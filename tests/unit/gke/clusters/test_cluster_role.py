@@ -1,6 +1,7 @@
 """The role gke beside the foundation and the pools."""
 
 import pytest
+from killed_runs import kill_after_write
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._report.rows import LIST, READ, REMOVE, make_rows
 
@@ -208,3 +209,18 @@ def test_a_pool_that_comes_while_the_deletion_waits_keeps_the_cluster(role, clou
     cloud.fail("clusters.delete")
     cloud.before_call(lambda call: call.name == "clusters.delete" and cloud.add_pool({"name": "late"}, cluster="lark"))
     assert rows(role("teardown", may_remove=True), REMOVE) == [("lark", "stays", "it has the pool(s) late")]
+
+
+def test_an_interrupted_teardown_is_listed_and_waited_for(role, cloud):
+    role("apply")
+    cloud.configure(gke_operation_seconds=600)
+    kill_after_write(cloud, "gke_cluster", {**LARK, "state": "absent"}, "clusters.delete")
+    assert rows(role("teardown", check=True, may_remove=True), LIST) == [("lark", "would go", "")]
+    cloud.before_call(lambda _call: cloud.count("clusters.get") == 3 and cloud.finish_operations())
+    assert rows(role("teardown", may_remove=True), REMOVE) == [("lark", "removed", "")]
+    assert not cloud.writes and not cloud.resources()["clusters"]
+
+
+def test_pools_and_clusters_share_one_project(role):
+    assert "gke_clusters go in gcp_project" in role("validate", pool_project="other", fails=True)["msg"]
+    role("validate", pool_project="same", project="same")
