@@ -50,6 +50,7 @@ def acme(hosts, tmp_path):
     hosts.ssh("workbench", "rm -rf /etc/ray-tpu")
     for location in ("us-central1", "us-east5"):
         hosts.cloud.add_cluster("research", location)
+    hosts.cloud.share_subnetwork("acme-host", "corp", "ml", ["ml-pods"])
     labels = {"ray": "true", "team": "vision"}
     hosts.cloud.add_tpu_vm("slice", "v6e-4", "2x2", [hosts.address("workbench")], zone="us-east5-b", labels=labels)
     return Acme(hosts, tmp_path)

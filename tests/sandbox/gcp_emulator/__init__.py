@@ -70,6 +70,7 @@ Arranging (not logged, never faulted)
     grant_request(group_name)       only that group's, whatever the capacity
     set_guest_attribute(name, "NAMESPACE/KEY", value)    as a VM's own PUT to the metadata server does
     expire_instance(name), age_groups(seconds)
+    share_subnetwork(host, network, name, ranges, region="us-central1")    of another project's Shared VPC
     offer_versions(channel, versions)    what a release channel has; the first is its default
     add_cluster(name, location, version=...), set_cluster_version(version, cluster="sandbox")
     edit_cluster(fields, cluster="sandbox")    as `edit`; a new cluster has Workload Identity

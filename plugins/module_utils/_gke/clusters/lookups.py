@@ -45,7 +45,12 @@ class Lookups:
     def find_attachment(self, wanted: WantedCluster) -> Attachment:
         """If the network cannot be read, the names are taken on trust."""
         assumed = assume_attachment(wanted, self.project)
-        subnetworks = self._list_subnetworks(wanted, assumed)
+        try:
+            subnetworks = self._list_subnetworks(wanted, assumed)
+        except ApiError as error:
+            if error.status not in (400, 404):
+                raise
+            raise InputError(f"{error.msg.rstrip('.')}. Correct location, or the project in network.") from error
         if subnetworks is None:
             return assumed
         subnetwork = _choose_subnetwork(wanted, assumed, subnetworks)

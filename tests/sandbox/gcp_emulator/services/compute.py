@@ -72,6 +72,8 @@ class Compute(Service):
 
     def path(self, request: Request) -> str:
         """What a request addresses, less a closing verb such as `/cancel`."""
+        if any(path.split("/")[1] == request.args["project"] for path in self.world.store["sharedSubnetworks"]):
+            raise ApiError(403, f"Required permission for 'projects/{request.args['project']}'")
         if request.args["project"] not in (PROJECT, PROJECT_NUMBER):
             raise not_found(f"projects/{request.args['project']}")
         for field, pattern in (("zone", ZONE_PATTERN), ("region", REGION_PATTERN)):
@@ -204,7 +206,8 @@ class Compute(Service):
         *(f"compute.{collection}.get" for collection in ("networks", "subnetworks", "routers", "firewalls")),
     )
     def get(self, request: Request) -> Json:
-        return self.find(self.path(request))
+        shared = self.world.store["sharedSubnetworks"].get(request.path.split("/", 3)[3])
+        return shared or self.find(self.path(request))
 
     @serves(
         *(f"compute.{scope}Operations.list" for scope in ("zone", "region", "global")),

@@ -12,6 +12,7 @@ from ..messages import Request
 from ..service import Service, control, serves
 from ..world import PROJECT, last_part, region_of
 from . import gke_cluster_rules as rules
+from .compute import LINK as COMPUTE_LINK
 from .compute_places import ZONES
 from .compute_templates import check_labels
 from .gke import DEFAULT_VERSION, METHOD, Cluster, Gke, location_of
@@ -47,6 +48,20 @@ class Clusters(Service):
     @control
     def offer_versions(self, channel: str, versions: list[str]) -> None:
         self._channels[channel] = versions
+
+    @control
+    def share_subnetwork(
+        self, host: str, network: str, name: str, ranges: list[str], region: str = "us-central1"
+    ) -> None:
+        """Of a Shared VPC. Nothing else in its host project may be read."""
+        path = f"projects/{host}/regions/{region}/subnetworks/{name}"
+        secondary = [{"rangeName": each, "ipCidrRange": f"10.{index}.0.0/16"} for index, each in enumerate(ranges)]
+        self.world.store["sharedSubnetworks"][path] = {
+            "name": name,
+            "selfLink": COMPUTE_LINK + path,
+            "network": f"{COMPUTE_LINK}projects/{host}/global/networks/{network}",
+            "secondaryIpRanges": secondary,
+        }
 
     @serves(f"{METHOD}.getServerConfig")
     def get_server_config(self, request: Request) -> Json:
@@ -111,23 +126,21 @@ class Clusters(Service):
         return self.gke.operate(cluster, "", "CREATE_CLUSTER", self.pools.seconds_for(request), finish, failure)
 
     def _find_network(self, body: Json, region: str) -> dict[str, str]:
-        """The paths. Another project's network is believed in, as the emulator has only one project."""
+        """The paths of the network and the subnetwork."""
         network, subnetwork = body.get("network", "default"), body.get("subnetwork", "")
         if "/" not in network:
             network = f"projects/{PROJECT}/global/networks/{network}"
         ranges = [name for key, name in body.get("ipAllocationPolicy", {}).items() if key.endswith("RangeName")]
-        if not network.startswith(f"projects/{PROJECT}/"):
-            refuse_if(not subnetwork.startswith("projects/"), "A Shared VPC's subnetwork must be given by its path.")
+        if network.startswith(f"projects/{PROJECT}/"):
+            found = self.world.store["networks"].get(network, {})
+            refuse_if(not found, f'Network "{last_part(network)}" does not exist.')
+            refuse_if("networkProfile" in found, "A cluster's default network cannot have a network profile.")
+            refuse_if(not (subnetwork or found.get("autoCreateSubnetworks")), "A custom network needs a subnetwork.")
+        else:
             refuse_if(not ranges, "A cluster in a Shared VPC needs the name of a secondary range for its pods.")
-            return {"network": network, "subnetwork": subnetwork}
-        found = self.world.store["networks"].get(network)
-        refuse_if(not found, f'Network "{last_part(network)}" does not exist.')
-        refuse_if("networkProfile" in (found or {}), "A cluster's default network cannot have a network profile.")
-        is_automatic = (found or {}).get("autoCreateSubnetworks")
-        refuse_if(not (subnetwork or is_automatic), f'Network "{last_part(network)}" needs a subnetwork.')
         if "/" not in subnetwork:
             subnetwork = f"projects/{PROJECT}/regions/{region}/subnetworks/{subnetwork or last_part(network)}"
-        stored = self.world.store["subnetworks"].get(subnetwork, {})
+        stored = {**self.world.store["subnetworks"], **self.world.store["sharedSubnetworks"]}.get(subnetwork, {})
         is_there = stored.get("network", "").endswith(network) and f"/regions/{region}/" in subnetwork
         refuse_if(not is_there, f'Subnetwork "{subnetwork}" does not exist in network "{network}" and {region}.')
         for name in set(ranges) - {each["rangeName"] for each in stored.get("secondaryIpRanges", ())}:

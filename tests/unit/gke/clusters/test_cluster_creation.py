@@ -117,10 +117,22 @@ def test_one_of_several_subnetworks_must_be_named(refused, add_network):
 
 def test_a_shared_vpc_that_cannot_be_read_is_taken_by_path(cluster, cloud, stored):
     shared = {"network": f"https://www.googleapis.com/compute/v1/{HOST}/global/networks/corp", "subnetwork": "ml"}
+    cloud.share_subnetwork("host-project", "corp", "ml", ["ml-pods"])
     cloud.deny("subnetworks.get")
     assert "Not every name" in cluster(**shared, pods_range="ml-pods")["warnings"][0]
     assert stored()["networkConfig"]["subnetwork"] == f"{HOST}/regions/us-central1/subnetworks/ml"
     assert not cluster(**shared, pods_range="ml-pods")["changed"]
+
+
+def test_a_shared_vpc_needs_leave_to_read_only_its_one_subnetwork(cluster, cloud, refused):
+    path = f"{HOST}/regions/us-central1/subnetworks/ml"
+    assert "Correct location, or the project" in refused(subnetwork=path)
+    cloud.share_subnetwork("host-project", "corp", "ml", ["ml-pods"])
+    assert "pods_range must be set" in refused(subnetwork=path)
+    assert "Did you mean ml-pods?" in refused(subnetwork=path, pods_range="ml-pod")
+    assert "no subnetwork ml of network crop" in refused(network="crop", subnetwork=path, pods_range="ml-pods")
+    result = cluster(subnetwork=path, pods_range="ml-pods")
+    assert (result["clusters"][0]["network"], result["warnings"]) == (f"{HOST}/global/networks/corp", [])
 
 
 def test_a_missing_network_only_warns_in_check_mode(cluster):
