@@ -17,11 +17,10 @@ from ..._project.delays import wait_for_new_account
 from ..pools.wanted import ClusterId
 from .drift import find_drift
 from .edits import Request, make_request
-from .settings import find_pool
+from .settings import UNSETTLED, find_status
 from .wanted import WantedCluster
 
 _CLUSTERS = "projects.locations.clusters"
-_UNSETTLED = ("PROVISIONING", "STOPPING")
 
 
 def read_clusters(client: Client, clusters: Sequence[ClusterId]) -> dict[ClusterId, Json]:
@@ -59,11 +58,9 @@ class ClusterCalls:
         self.cluster = self._container.get(f"{_CLUSTERS}.get", name=path, action=f"read the {self._id}")
         return self.cluster
 
-    def settle(self, statuses: Collection[str] = _UNSETTLED) -> Json | None:
+    def settle(self, statuses: Collection[str] = UNSETTLED) -> Json | None:
         def find_obstacle() -> str | None:
-            cluster = self.read() or {}
-            parts = (cluster, find_pool(cluster, self._wanted.system_pool_name) or {})
-            status = next((part["status"] for part in parts if part.get("status") in statuses), None)
+            status = find_status(self.read() or {}, self._wanted.system_pool_name, statuses)
             self.note(f"it is {status}" if status else "")
             return f"it is still {status}." if status else None
 
@@ -83,7 +80,7 @@ class ClusterCalls:
         """Each try starts from a fresh read, so that it neither repeats a change nor undoes somebody else's."""
 
         def try_once() -> str | None:
-            cluster = self.settle((*_UNSETTLED, "RECONCILING"))
+            cluster = self.settle((*UNSETTLED, "RECONCILING"))
             if cluster is None:
                 raise FlexstartError(f"The {self._id} was deleted during this run. Run again to create it.")
             if all(each.option != difference.option for each in find_drift(self._wanted, cluster)):

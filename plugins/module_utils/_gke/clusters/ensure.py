@@ -25,7 +25,7 @@ from .lookups import Lookups
 from .plan import ClusterPlan, plan_cluster
 from .settings import DNS_ENDPOINT, Settings, find_fault, read_settings, show_settings
 from .use import find_use
-from .wanted import WantedCluster
+from .wanted import OPTIONS, WantedCluster
 
 
 class Clusters:
@@ -146,9 +146,7 @@ def _describe_cluster(plan: ClusterPlan, cluster: Json | None, settings: Setting
         "dns_endpoint": read_field(cluster or {}, (*DNS_ENDPOINT, "endpoint")),
         "adopted": bool(settings) and not is_ours,
         "billed": plan.billed,
-        **dict.fromkeys(("node_zone", "network", "subnetwork", "pods_range", "node_service_account", "version")),
-        **dict.fromkeys(("release_channel", "system_pool", "private_nodes", "authorized_networks", "addons")),
-        **dict.fromkeys(("labels", "api_fields")),
+        **{option: None for option in OPTIONS if option not in ("name", "location", "state", "disrupt")},
         **show_settings(settings),
     }
 

@@ -21,7 +21,7 @@ from . import bodies, edits, versions
 from .drift import find_drift
 from .edits import Request
 from .lookups import Attachment, Lookups, MissingNetwork, assume_attachment
-from .settings import IP_ENDPOINTS, Settings, find_pool, read_settings
+from .settings import IP_ENDPOINTS, UNSETTLED, Settings, find_pool, find_status, read_settings
 from .wanted import WantedCluster, check_bounds
 
 SETTLE = Step("settle")  # Waits out a creation or deletion that an earlier run started.
@@ -56,7 +56,7 @@ def plan_cluster(wanted: WantedCluster, found: Json | None, lookups: Lookups, fi
         _plan_creation(plan, lookups)
     elif status != "ERROR":  # GKE takes no change to such a cluster. It fails on its own, and the others go on.
         _plan_edits(plan, found, lookups, find_use)
-    if status in ("PROVISIONING", "STOPPING") and wanted.state == "present":
+    if found and wanted.state == "present" and find_status(found, wanted.system_pool_name, UNSETTLED):
         plan.steps.insert(0, SETTLE)
     return plan
 

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from ..._gcp.api_fields import merge_fields, nest_field, read_field
@@ -19,6 +20,7 @@ CLUSTER = ("container", "v1", "Cluster")
 SYSTEM_POOL = "system"
 SYSTEM_POOL_LABELS = {"flexstart-system-pool": "1"}  # Tells the pool that we made from anybody else's. Version 1.
 ADDONS = {"gcsfuse": "gcsFuseCsiDriverConfig", "ray": "rayOperatorConfig"}
+UNSETTLED = ("PROVISIONING", "STOPPING")
 EVERYWHERE = "0.0.0.0/0"
 DNS_ENDPOINT = ("controlPlaneEndpointsConfig", "dnsEndpointConfig")
 IP_ENDPOINTS = ("controlPlaneEndpointsConfig", "ipEndpointsConfig")
@@ -97,6 +99,12 @@ def show_settings(settings: Settings) -> Json:
     for option, value in settings.items():
         shown = merge_fields(shown, nest_field(tuple(option.split(".")), value))
     return shown
+
+
+def find_status(cluster: Json, system_pool: str, statuses: Collection[str]) -> str | None:
+    """Which of these statuses the cluster or its system pool has."""
+    parts = (cluster, find_pool(cluster, system_pool) or {})
+    return next((part["status"] for part in parts if part.get("status") in statuses), None)
 
 
 def find_fault(cluster: Json, system_pool: str) -> str | None:

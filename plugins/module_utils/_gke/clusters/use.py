@@ -30,6 +30,7 @@ def _find_load(survey: Survey, system_pools: list[Json]) -> str | None:
     """The autoscaler adds a node only for pods that have no room."""
     for pool in system_pools:
         lowest = read_bounds(pool)[0]
-        if lowest is not None and (nodes := survey.nodes(pool)) > max(lowest, 1) * len(pool["locations"]):
+        zones = len(pool.get("locations", ())) or 1
+        if lowest is not None and (nodes := survey.nodes(pool)) > max(lowest, 1) * zones:
             return f"pods have made its pool {pool['name']} grow to {nodes} nodes"
     return None

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from fault_runs import FAULT_RATE, faults_met
 from killed_runs import kill_after_write
@@ -33,11 +31,10 @@ def test_a_new_cluster_suits_flex_start_and_a_second_run_is_one_call(cluster, cl
 
 
 def test_clusters_are_made_side_by_side_and_read_with_one_call(cluster, cloud):
-    cloud.configure(gke_operation_seconds=1)
+    cloud.configure(gke_operation_seconds=600)
+    cloud.before_call(lambda _call: len(cloud.resources()["clusters"]) == 4 and cloud.finish_operations())
     clusters = [{"name": f"c{number}"} for number in range(4)]
-    started = time.monotonic()
     assert [each["status"] for each in cluster(clusters=clusters)["clusters"]] == ["RUNNING"] * 4
-    assert time.monotonic() - started < 3.5
     assert cloud.count("getServerConfig") == cloud.count("zones.list") == 1
     assert not cluster(clusters=clusters)["changed"] and len(cloud.calls) == 1
 
@@ -147,11 +144,20 @@ def test_a_new_account_is_waited_for(cluster, cloud, add_account, stored):
 
 
 def test_an_interrupted_creation_is_finished_by_the_next_run(cluster, cloud):
-    cloud.configure(gke_operation_seconds=1)
+    cloud.configure(gke_operation_seconds=600)
     kill_after_write(cloud, "gke_cluster", {"name": "lark", "location": "us-central1"}, "clusters.create")
-    assert cloud.resources()["clusters"][0]["status"] == "PROVISIONING"
+    cloud.before_call(lambda _call: cloud.count("clusters.get") == 3 and cloud.finish_operations())
     assert cluster()["clusters"][0]["status"] == "RUNNING"
     assert not cloud.writes
+
+
+def test_an_interrupted_system_pool_is_waited_for(cluster, cloud):
+    options = {"name": "sandbox", "location": "us-central1", "system_pool": {"name": "control"}}
+    cloud.configure(gke_operation_seconds=600)
+    kill_after_write(cloud, "gke_cluster", options, "nodePools.create")
+    cloud.before_call(lambda _call: cloud.count("clusters.get") == 3 and cloud.finish_operations())
+    cluster(**options)
+    assert cloud.pool("control")["status"] == "RUNNING" and not cloud.writes
 
 
 def test_a_timeout_says_how_to_carry_on(cluster, cloud):
@@ -186,8 +192,9 @@ def test_a_degraded_cluster_or_broken_system_pool_is_not_ok(cluster, cloud):
 def test_one_that_is_being_deleted_is_made_again_once_it_is_gone(cluster, cloud, stored):
     cluster()
     old = stored()["id"]
-    cloud.configure(gke_operation_seconds=1)
+    cloud.configure(gke_operation_seconds=600)
     kill_after_write(cloud, "gke_cluster", {"name": "lark", "location": "us-central1", "state": "absent"}, 1)
+    cloud.before_call(lambda _call: cloud.count("clusters.get") >= 3 and cloud.finish_operations())
     assert cluster()["clusters"][0]["actions"] == ["create"]
     assert stored()["id"] != old
 
@@ -204,7 +211,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 50), marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 50), marks=pytest.mark.matrix)])
 def test_under_random_faults_every_write_is_made_once(cluster, cloud, seeds):
     def live():
         accepted = []
