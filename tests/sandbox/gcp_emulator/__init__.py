@@ -58,6 +58,12 @@ Arranging (not logged, never faulted)
     reset()                         as new, but for credentials, hosts and secrets; stops every VM
     reset(empty=True)               a new project: no cluster, no network, and most APIs off
     set_api(name, enabled), enabled_apis(), iam_policy(resource="")    the project's, an account's or a bucket's
+    set_billing(enabled, account="billingAccounts/...")    None for no account
+    set_quota(metric, limit, place=None)    a region's or zone's limit, or the default; -1 is none, None removes the
+                                    metric. Only the list shows it: `set_capacity` makes requests feel a quota
+    take_permissions(*names), give_permissions(*names, account=None)    what testIamPermissions says of the project,
+                                    or of one service account. To have a call refused, use `deny`
+    edit_role(role, without=[])     takes permissions out of a predefined role
     add_object(bucket, name, live=True), add_foreign_bucket(name, readable=False), add_cache(bucket)
     add_instance(name, zone, subnetwork="default", service_account=None)    somebody's VM, which no host stands for
     set_capacity(zone, mode, message=None)

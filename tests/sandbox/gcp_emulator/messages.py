@@ -17,7 +17,7 @@ AUTH_METHODS = (
     "metadata.get",
     "metadata.put",
 )
-_READS_BY_POST = (".wait", ".listManagedInstances", ".getIamPolicy", ".testIamPermissions")
+_READS_BY_POST = (".wait", ".listManagedInstances", ".getIamPolicy", ".testIamPermissions", ".tokeninfo")
 
 
 def parse_query(query: str) -> dict[str, str]:

@@ -98,6 +98,13 @@ class Networks(ComputeService):
             message = f"The {label} resource '{path}' is already being used by '{users[0]}'"
             raise ApiError(400, message, "resourceInUseByAnotherResource")
 
+    @serves("compute.networkProfiles.list")
+    def list_profiles(self, request: Request) -> Json:
+        self.compute.path(request)
+        names = [f"{zone}-vpc-{kind}" for zone in _RDMA_ZONES for kind in ("falcon", "roce")]
+        found, more = self.compute.page(request, {name: _find_profile(name) or {} for name in names})
+        return {"kind": "compute#networkProfileList", "items": list(found.values()), **more}
+
     @serves("compute.networkProfiles.get")
     def get_profile(self, request: Request) -> Json:
         path = self.compute.path(request)

@@ -1,4 +1,4 @@
-"""Where TPUs can be had: zones, their machine types, and reservations."""
+"""Where machines can be had: zones, their machine types, and reservations."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ _ZONES_BY_REGION = {
 }
 ZONES = [f"{region}-{letter}" for region, letters in _ZONES_BY_REGION.items() for letter in letters.split()]
 _MACHINE_TYPES = [
-    "e2-medium",
+    *("e2-medium", "e2-standard-4", "e2-standard-8", "n2-standard-8", "c2-standard-4"),
+    *("a3-highgpu-8g", "a3-megagpu-8g", "a3-ultragpu-8g", "a4-highgpu-8g"),
+    *("h4d-standard-192", "h4d-highmem-192", "h4d-highmem-192-lssd"),
     *(f"tpu7x-standard-{chips}t" for chips in (1, 4)),
     *(f"{family}-{chips}t" for family in ("ct6e-standard", "ct5lp-hightpu") for chips in (1, 4, 8)),
     *("ct5p-hightpu-4t", "ct4p-hightpu-4t"),

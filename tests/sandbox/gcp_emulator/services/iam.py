@@ -10,6 +10,7 @@ from ..messages import Request
 from ..selection import page
 from ..service import Api, Service, control, serves
 from ..world import PROJECT, PROJECT_NUMBER
+from .permissions import Permissions
 from .service_usage import check_project
 
 _DOMAIN = f"@{PROJECT}.iam.gserviceaccount.com"
@@ -158,9 +159,17 @@ class Accounts(Service):
     @serves("iam.roles.get")
     def get_role(self, request: Request) -> Json:
         name = f"roles/{request.args['rolesId']}"
-        if not re.fullmatch(_ROLE, name):
+        held = self.world.service(Permissions).list_held_by(name)
+        if not (held or re.fullmatch(_ROLE, name)):
             raise ApiError(404, f"The role named {name} was not found.")
-        return {"name": name, "stage": "GA"}
+        return {"name": name, "stage": "GA", **({"includedPermissions": held} if held else {})}
+
+    @serves(f"{_ACCOUNTS}.testIamPermissions")
+    def test_permissions(self, request: Request) -> Json:
+        email = request.args["serviceAccountsId"]
+        if email != f"{PROJECT_NUMBER}-compute@developer.gserviceaccount.com":
+            self._addressed(request)
+        return self.world.service(Permissions).test(request, email)
 
     @serves(f"{_ACCOUNTS}.create")
     def create(self, request: Request) -> Json:

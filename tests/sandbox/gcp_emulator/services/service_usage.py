@@ -41,7 +41,10 @@ class ServiceUsage(Service):
         self._operations: dict[str, Json] = {}
 
     def refuse_if_off(self, request: Request) -> None:
-        api = request.api
+        if request.api != "oauth2":  # It belongs to no project.
+            self.refuse_unless_on(request.api)
+
+    def refuse_unless_on(self, api: str) -> None:
         if self._refusals_left.get(api):
             self._refusals_left[api] -= 1
         elif api in self._enabled:
