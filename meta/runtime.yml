@@ -12,6 +12,7 @@ action_groups:
     - gke_tpu_nodepool_info
     - iam_service_account
     - storage_bucket
+    - _doctor
     - _foundation
     - _gke_inventory
     - _gke_tpu_inventory

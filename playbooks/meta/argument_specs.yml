@@ -18,6 +18,10 @@ argument_specs:
     short_description: Show the status or check for drift
     options:
       status_timeout: {description: How long each read may take., type: raw}
+  doctor:
+    short_description: See whether the inventory will work
+    options:
+      doctor_timeout: {description: How long the checks of a project may take., type: raw}
   teardown:
     short_description: Remove what the inventory describes
     options:

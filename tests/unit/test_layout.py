@@ -26,6 +26,7 @@ ORDER = [
     "_slurm",
     "_inventory",
     "_report",
+    "_doctor",
     "_module",
 ]
 LIBRARIES = {"_gcp": {"google", "googleapiclient", "jmespath", "requests"}, "_module": {"ansible"}}

@@ -64,6 +64,10 @@ class Client:
     def api(self, name: str, version: str = "v1") -> Api:
         return Api(self, name, version)
 
+    @property
+    def account(self) -> str | None:
+        return self._tokens.account
+
     def out_of_time(self, action: str, last_seen: str, **fields: Any) -> DeadlineExceeded:
         return DeadlineExceeded(
             f"Could not {action} within the timeout of {format_duration(self.deadline.seconds)}: {last_seen} "

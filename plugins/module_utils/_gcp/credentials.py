@@ -39,6 +39,12 @@ class TokenSource:
         base, account = copy.copy(self._base), self._settings.impersonate_service_account
         return _impersonate(base, account, self._settings) if account else base
 
+    @property
+    def account(self) -> str | None:
+        """The service account that the tokens are for, if the credential says. A VM's says once it has a token."""
+        email = getattr(self._credentials, "service_account_email", None)
+        return email if email and "@" in email else None
+
     def valid_token(self) -> str | None:
         credentials = self._credentials
         return str(credentials.token) if credentials.valid else None

@@ -52,13 +52,13 @@ class Services:
 
     def apply(self, change: Change[Sequence[str]], step: Step, before_retry: Callable[[], None]) -> None:
         client = self._client
-        action = f"enable {_shorten(step.does)}"
+        action = f"enable {shorten_services(step.does)}"
 
         def find_obstacle() -> str | None:
             late = list_disabled(client, step.does)
-            return f"{_shorten(late)} is still disabled." if late else None
+            return f"{shorten_services(late)} is still disabled." if late else None
 
-        with progress.noting(_TITLE, f"enabling {_shorten(step.does)}"):
+        with progress.noting(_TITLE, f"enabling {shorten_services(step.does)}"):
             body = {"serviceIds": step.does}
             parent = f"projects/{client.project}"
             call_and_wait(client.api("serviceusage"), "services.batchEnable", body, action, parent=parent)
@@ -69,10 +69,10 @@ class Services:
         enabled = [service for step in outcome.done for service in step.does]
         outcome.result = {"needed": list(change.plan), "enabled": enabled}
         outcome.health = OK if change.plan else None
-        outcome.detail = f"disabled: {_shorten(was_off)}" if was_off else _shorten(change.plan)
+        outcome.detail = f"disabled: {shorten_services(was_off)}" if was_off else shorten_services(change.plan)
         before, after = dict.fromkeys(enabled, "disabled"), dict.fromkeys(enabled, "enabled")
         outcome.diffs = [make_diff(f"APIs of project {change.where}", before, after)]
 
 
-def _shorten(services: Sequence[str]) -> str:
+def shorten_services(services: Sequence[str]) -> str:
     return ", ".join(service.removesuffix(_SUFFIX) for service in services)

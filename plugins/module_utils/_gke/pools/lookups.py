@@ -17,9 +17,11 @@ from .settings import PoolSettings
 
 
 class Catalogue:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, must_read: bool = False) -> None:
+        """With `must_read`, a list that cannot be read is an error."""
         self._client = client
-        self._lists: dict[tuple[str, ...], Mapping[str, Json] | None] = {}
+        self._must_read = must_read
+        self._lists: dict[tuple[str, ...], Mapping[str, Json] | ApiError] = {}
         self._first_failure: str | None = None
 
     def check(self, pool: PoolSettings) -> list[str]:
@@ -34,8 +36,17 @@ class Catalogue:
             warnings.append(f"Not every zone, machine type and reservation was checked ahead. {self._first_failure}")
         return warnings
 
+    def check_machine(self, zone: str, machine_type: str) -> None:
+        """For a machine without TPUs."""
+        self._check_zone(zone)
+        if self._list("machineTypes", zone=zone, filter=f"name eq {machine_type}") == {}:
+            raise InputError(f"zone {zone} does not offer {machine_type}. Use another zone or machine_type.")
+
+    def list_zones(self) -> Mapping[str, Json] | None:
+        return self._list("zones")
+
     def _check_zone(self, zone: str) -> None:
-        zones = self._list("zones")
+        zones = self.list_zones()
         if zones is not None and zone not in zones:
             nearby = sorted(name for name in zones if region_of(name) == region_of(zone))
             raise InputError(
@@ -75,7 +86,10 @@ class Catalogue:
                 items = self._client.api("compute").items(f"{collection}.list", **params)
                 self._lists[key] = {item["name"]: item for item in items}
             except ApiError as error:
-                self._lists[key] = None
+                self._lists[key] = error
                 if not error.is_api_off:  # Then this is a prediction for a new project.
                     self._first_failure = self._first_failure or error.msg
-        return self._lists[key]
+        found = self._lists[key]
+        if isinstance(found, ApiError) and self._must_read:
+            raise found
+        return None if isinstance(found, ApiError) else found

@@ -1,0 +1,47 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reads the variables of the control node and of the Slurm controllers, runs the module, and prints the table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..filter.filters import merge_options
+from ..module_utils._core.errors import InputError
+from ..module_utils._doctor.visits import Variables, visit_all
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        task_vars = task_vars or {}
+        controllers = task_vars["groups"].get("slurm_controller", ())
+        variables = Variables(partial(self._evaluate, task_vars["hostvars"]), merge_options, controllers)
+
+        def run_module(args: Mapping[str, Any]) -> Mapping[str, Any]:
+            args = {**args, "timeout": self._task.args["timeout"]}
+            return dict(self._execute_module("flexstart.gcp._doctor", args, task_vars=task_vars))
+
+        try:
+            report = visit_all(variables, self._task.args["misplaced"], run_module)
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        Display().display("\n".join(report.format_lines()))
+        return {"changed": False, "problem": report.problem, "stats": report.describe()}
+
+    def _evaluate(self, hostvars: Any, host: str, name: str) -> Any:
+        """As a task on that host would see it. A look in hostvars lets what is undefined pass on ansible-core 2.16."""
+        written = hostvars.raw_get(host)
+        if name not in written:
+            return None
+        templar = self._templar.copy_with_new_env(available_variables={**written, "hostvars": hostvars})
+        try:
+            return templar.template(written[name])
+        except AnsibleError as error:
+            raise InputError(f"{name} of {host} cannot be worked out: {error.message.rstrip('.')}.") from error

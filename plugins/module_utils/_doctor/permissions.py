@@ -1,0 +1,155 @@
+# Copyright (c) The flexstart.gcp maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The permissions that it takes to make what the inventory describes, each with a role that has it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+from .._core.converge import OK
+from .._core.names import account_email
+from .._gcp.client import Client
+from .access import read_project
+from .findings import PROBLEM, Caller, Check, Finding, gcloud, run_check
+from .inventory import Wanted
+
+KIND = "permissions"
+ACT_AS = "iam.serviceAccounts.actAs"
+_USER_ROLE = "roles/iam.serviceAccountUser"
+
+# By what needs them: a role, and the permissions of it that we use. `make smoke` checks that the role has them.
+NEEDS: Mapping[str, tuple[str, str]] = {
+    "enabling APIs": ("roles/serviceusage.serviceUsageAdmin", "serviceusage.services.enable serviceusage.services.get"),
+    "networks": (
+        "roles/compute.networkAdmin",
+        "compute.networks.create compute.networks.list compute.networks.updatePolicy compute.subnetworks.create "
+        "compute.subnetworks.list compute.routers.list compute.firewalls.list compute.globalOperations.get "
+        "compute.regionOperations.get",
+    ),
+    "NAT": ("roles/compute.networkAdmin", "compute.routers.create"),
+    "firewall rules": ("roles/compute.securityAdmin", "compute.firewalls.create"),
+    "service accounts": ("roles/iam.serviceAccountAdmin", "iam.serviceAccounts.create iam.serviceAccounts.list"),
+    "an account's users": (
+        "roles/iam.serviceAccountAdmin",
+        "iam.serviceAccounts.getIamPolicy iam.serviceAccounts.setIamPolicy",
+    ),
+    "an account's roles": (
+        "roles/resourcemanager.projectIamAdmin",
+        "resourcemanager.projects.getIamPolicy resourcemanager.projects.setIamPolicy",
+    ),
+    # A project's owners get their other rights to a bucket from its own policy, which this test cannot see.
+    "buckets": ("roles/storage.admin", "storage.buckets.create storage.buckets.list"),
+    "clusters": (
+        "roles/container.clusterAdmin",
+        "container.clusters.create container.clusters.get container.clusters.list container.clusters.update "
+        "container.operations.get",
+    ),
+    "pools": (
+        "roles/container.clusterAdmin",
+        "container.clusters.get container.clusters.update container.operations.get container.operations.list",
+    ),
+    "counting nodes": ("roles/compute.viewer", "compute.instanceGroupManagers.list"),
+    "workload policies": (
+        "roles/compute.instanceAdmin.v1",
+        "compute.resourcePolicies.create compute.resourcePolicies.list compute.regionOperations.get",
+    ),
+    "partitions": (
+        "roles/compute.instanceAdmin.v1",
+        "compute.instanceTemplates.create compute.instanceTemplates.delete compute.instanceTemplates.list "
+        "compute.instanceGroupManagers.list compute.resourcePolicies.list compute.regionOperations.get",
+    ),
+    "nodes": (_USER_ROLE, ACT_AS),
+}
+
+
+def list_needs(wanted: Wanted, enables_apis: bool) -> list[str]:
+    """Keys of NEEDS."""
+    foundation = wanted.foundation
+    vpcs = [vpc for network in foundation.networks for vpc in network.vpcs]
+    slices = [pool for pool in wanted.pools if pool.shapes and pool.shapes[0].needs_workload_policy]
+    has_policies = any(not pool.settings.workload_policy for pool in slices)
+    users = {
+        "enabling APIs": enables_apis,
+        "networks": vpcs,
+        "NAT": any(vpc.nat for vpc in vpcs),
+        "firewall rules": any(vpc.internal_rule or any(vpc.rules.values()) for vpc in vpcs),
+        "service accounts": foundation.accounts,
+        "an account's users": any(account.users for account in foundation.accounts),
+        "an account's roles": any(account.roles for account in foundation.accounts),
+        "buckets": foundation.buckets,
+        "clusters": wanted.clusters,
+        "pools": wanted.pools,
+        "counting nodes": wanted.pools,
+        "workload policies": has_policies or any(partition.needs_policy for partition in wanted.partitions),
+        "partitions": wanted.partitions,
+        "nodes": _list_node_accounts(wanted),
+    }
+    return [need for need, is_used in users.items() if is_used]
+
+
+def _list_permissions(needs: Sequence[str]) -> set[str]:
+    return {permission for need in needs for permission in NEEDS[need][1].split()}
+
+
+def list_missing(client: Client, needs: Sequence[str]) -> set[str]:
+    asked = _list_permissions(needs)
+    reply = client.api("cloudresourcemanager", "v3").call(
+        "projects.testIamPermissions",
+        {"permissions": sorted(asked)},
+        resource=f"projects/{client.project}",
+        action="test your permissions",
+    )
+    return asked - set(reply.get("permissions", ()))
+
+
+def check_permissions(client: Client, caller: Caller, wanted: Wanted, needs: Sequence[str]) -> Iterator[Finding]:
+    if not needs:
+        return
+    missing = list_missing(client, needs)
+    findings = list(_describe_missing(caller, needs, missing - {ACT_AS}))
+    if ACT_AS in missing:
+        for account in _list_node_accounts(wanted):
+            check = Check(KIND, _USER_ROLE, _USER_ROLE, partial(_check_account, client, caller, account))
+            findings += run_check(check, caller)
+    yield from findings or [Finding(KIND, "-", OK, f"you have all {len(_list_permissions(needs))} that site.yml needs")]
+
+
+def _describe_missing(caller: Caller, needs: Sequence[str], missing: Collection[str]) -> Iterator[Finding]:
+    """One finding a role. A permission that several roles have is named under the first."""
+    left = set(missing)
+    for role in dict.fromkeys(NEEDS[need][0] for need in needs):
+        own = [need for need in needs if NEEDS[need][0] == role and left & _list_permissions([need])]
+        lacking = left & _list_permissions(own)
+        left -= lacking
+        if lacking:
+            detail = f"for {', '.join(own)}, you lack {', '.join(sorted(lacking))}"
+            yield Finding(KIND, role, PROBLEM, detail, caller.tell_how_to_grant(role))
+
+
+def _list_node_accounts(wanted: Wanted) -> list[str]:
+    of_cluster = {each.id: each.settings.get("node_service_account", "default") for each in wanted.clusters}
+    of_pools = [pool.settings.node_service_account or of_cluster.get(pool.cluster, "default") for pool in wanted.pools]
+    of_partitions = [vm.service_account for partition in wanted.partitions for _zone, vm in partition.vms]
+    return sorted({*of_cluster.values(), *of_pools, *of_partitions})
+
+
+def _check_account(client: Client, caller: Caller, account: str) -> Iterator[Finding]:
+    """The narrow way to grant this is on the account itself, where the project's test does not look."""
+    if account == "default":
+        account = f"{read_project(client)['name'].removeprefix('projects/')}-compute@developer.gserviceaccount.com"
+    email = account_email(account, client.project)
+    reply = client.api("iam").get(
+        "projects.serviceAccounts.testIamPermissions",
+        body={"permissions": [ACT_AS]},
+        resource=f"projects/-/serviceAccounts/{email}",
+        action=f"test your permissions on {email}",
+    )
+    detail = f"for nodes, you lack {ACT_AS} on {email}"
+    if reply is None:
+        yield Finding(
+            KIND, _USER_ROLE, PROBLEM, f"{detail}, which does not exist yet", caller.tell_how_to_grant(_USER_ROLE)
+        )
+    elif ACT_AS not in reply.get("permissions", ()):
+        fix = gcloud("iam service-accounts add-iam-policy-binding", email, member=caller.member, role=_USER_ROLE)
+        yield Finding(KIND, _USER_ROLE, PROBLEM, detail, fix)
