@@ -11,7 +11,7 @@ demo: ## Run site.yml and a Slurm job in the sandbox
 	@tools/make-venv .venv tests/requirements/demo.txt
 	@.venv/bin/python tests/sandbox/sandbox demo
 
-smoke: ## Try a policy and a pool without nodes in a real project: PROJECT= [CLUSTER= LOCATION= ZONE= TPU_TYPE=]
+smoke: ## Check our assumptions in a real project, with no VM: PROJECT= [CLUSTER= LOCATION= ZONE= TPU_TYPE=]
 	@tools/make-venv .venv tests/requirements/demo.txt
 	@PYTHONPATH=collections exec .venv/bin/python tools/smoke --project="$$PROJECT" --cluster="$$CLUSTER" \
 		--location="$$LOCATION" --zone="$$ZONE" --tpu-type="$$TPU_TYPE" --timeout="$$TIMEOUT"

@@ -1,5 +1,6 @@
-"""Creates, re-checks and deletes a workload policy and a TPU pool without nodes, and compares Google's replies with
-what the collection assumes. Exit status: 0 all as assumed, 1 a reply differs or a step failed, 2 bad arguments."""
+"""Creates, re-checks and deletes a workload policy, a TPU pool without nodes and an empty bucket, and compares Google's
+replies with what the collection assumes. Exit status: 0 all as assumed, 1 a reply differs or a step failed, 2 bad
+arguments."""
 
 from __future__ import annotations
 
@@ -10,12 +11,15 @@ import secrets
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import assumptions
+from foundation import SKIPPED_STATUSES, Foundation
+from replies import actions_of, refusal_of
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute import policies
-from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import Outcome, converge
+from ansible_collections.flexstart.gcp.plugins.module_utils._core.converge import converge
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import FlexstartError, InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.names import is_zone, region_of
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import Client, Json
@@ -79,6 +83,8 @@ class Smoke:
         }
         self.request = parse_pool({**self.pool_options, "state": "present"})
         self.problems: list[str] = []
+        self.skipped: list[str] = []
+        self.foundation = Foundation(self.client, self.name, self.region, self.compare)
 
     def connect(self) -> None:
         options = {"project": self.args.project, "timeout": self.args.timeout}
@@ -115,6 +121,18 @@ class Smoke:
             self.problems.append(f"{what}: {reason}")
             return False
         return True
+
+    def skip_if_denied(self, what: str, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except ApiError as error:
+            if error.status not in SKIPPED_STATUSES:
+                raise
+            say(f"{'skipped':8}{what}: {error.msg}")
+            self.skipped.append(what)
+            if "accessNotConfigured" in error.reasons or "SERVICE_DISABLED" in error.reasons:
+                refusal = {"reasons": list(error.reasons), **error.metadata}
+                self.compare("the refusal of an API that is off", refusal, assumptions.API_OFF)
 
     def check_policy(self) -> None:
         compute = self.client.api("compute")
@@ -154,12 +172,22 @@ class Smoke:
             self.attempt("deleting the policy", lambda: remove("policy", self.policy, self.read_policy)) and pool_gone
         )
 
+    def remove_bucket(self) -> None:
+        def remove() -> None:
+            self.connect()
+            self.foundation.remove_bucket(self.client)
+
+        if self.foundation.may_have_bucket and not self.attempt("deleting the bucket", remove):
+            say(f"\nA bucket may be left. To remove it:\n  gcloud storage buckets delete gs://{self.name}")
+
     def run(self) -> int:
         cluster = self.request.cluster
         say(f"Using the name {self.name} in the {cluster}, project {self.client.project}.")
         try:
             if self.attempt("checking the policy", self.check_policy):
                 self.attempt("checking the pool", self.check_pool)
+            for what, check in self.foundation.list_checks().items():
+                self.attempt(f"checking {what}", partial(self.skip_if_denied, what, check))
         except KeyboardInterrupt:
             self.problems.append("The run was interrupted.")
         finally:
@@ -173,25 +201,11 @@ class Smoke:
                     f"  gcloud compute resource-policies delete {self.name} --region {self.region} "
                     f"--project {self.client.project}"
                 )
+            self.remove_bucket()
+        if self.skipped:
+            say(f"\nSkipped, and so not confirmed: {', '.join(self.skipped)}.")
         say("\nNot as assumed:" if self.problems else "\nEvery reply is as assumed.", *self.problems, sep="\n  ")
         return 1 if self.problems else 0
-
-
-def actions_of(outcomes: list[Outcome]) -> list[str]:
-    for outcome in outcomes:
-        if outcome.error:
-            raise outcome.error
-    return [action for outcome in outcomes for action in outcome.actions]
-
-
-def refusal_of(call: Callable[[], object]) -> Json:
-    try:
-        call()
-    except ApiError as error:
-        if error.status in (0, 401, 403):  # Not an answer about the resource.
-            raise
-        return {"status": error.status}
-    return {"status": 200}
 
 
 def find_cluster(client: Client, name: str, location: str) -> tuple[str, str]:

@@ -12,6 +12,27 @@ Assumed = dict[str, Any]
 NOT_FOUND: Assumed = {"status": 404}
 ALREADY_EXISTS: Assumed = {"status": 409}
 EMPTY_GROUP: Assumed = {"targetSize": 0}
+TOKEN: Assumed = {"type(scope)": "string"}
+BILLED: Assumed = {"billingEnabled": True}
+API_OFF: Assumed = {
+    "contains(reasons, 'SERVICE_DISABLED')": True,
+    "ends_with(service, '.googleapis.com')": True,
+    "starts_with(consumer, 'projects/')": True,
+}
+SERVER_CONFIG: Assumed = {
+    "length(channels[?channel == 'REGULAR'])": 1,
+    "channels[?!contains(validVersions, defaultVersion)].channel": [],
+}
+# Of all profiles of a kind. Each list names those that differ.
+_ZONAL: Assumed = {"length(@) > `0`": True, "[?!starts_with(name, location.name)].name": []}
+RDMA_PROFILES: dict[str, Assumed] = {
+    "roce": {
+        **_ZONAL,
+        "[?!contains(features.interfaceTypes, 'MRDMA')].name": [],
+        "[?features.allowVpcFirewallRules != 'VPC_FIREWALL_RULES_BLOCKED'].name": [],
+    },
+    "falcon": {**_ZONAL, "[?!contains(features.interfaceTypes, 'IRDMA')].name": []},
+}
 
 
 def differences(reply: Any, assumed: Assumed) -> list[str]:
@@ -88,3 +109,13 @@ def pool(options: dict[str, Any], shape: Any) -> Assumed:
 
 def listed_pool(shape: Any) -> Assumed:
     return {"pools[].topology": [shape.topology], "pools[].current_nodes": [0], "pools[].idle": [True]}
+
+
+def bucket(region: str) -> Assumed:
+    return {
+        "location": region.upper(),
+        "hierarchicalNamespace.enabled": True,
+        "iamConfiguration.uniformBucketLevelAccess.enabled": True,
+        "iamConfiguration.publicAccessPrevention": "enforced",
+        "softDeletePolicy.retentionDurationSeconds || '0'": "0",
+    }

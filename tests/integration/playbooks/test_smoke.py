@@ -28,9 +28,10 @@ def test_the_emulator_replies_as_assumed(smoke, cloud, tpu_type):
     run = smoke(*WHERE, f"TPU_TYPE={tpu_type}")
     assert run.rc == 0, run.output
     assert "Every reply is as assumed." in run.output
-    done = [call for call in cloud.writes if call.status == 200]
-    names = ["resourcePolicies.insert", "nodePools.create", "nodePools.delete", "resourcePolicies.delete"]
-    assert [call.name for call in done] == names
+    done = [call for call in cloud.writes if call.status in (200, 204)]
+    made = ["resourcePolicies.insert", "nodePools.create", "buckets.insert", "buckets.patch"]
+    assert [call.name for call in done] == [*made, "nodePools.delete", "resourcePolicies.delete", "buckets.delete"]
+    assert "skipped" not in run.output.lower()
     assert done[1].body["nodePool"]["initialNodeCount"] == 0
 
 
@@ -39,12 +40,51 @@ def test_a_differing_reply_is_reported(smoke, cloud):
         if call.name == "nodePools.create":
             cloud.edit("pools", call.body["nodePool"]["name"], {"config": {"resourceLabels": {"goog-new": "x"}}})
             cloud.edit("pools", call.body["nodePool"]["name"], {"autoscaling": {"locationPolicy": "BALANCED"}})
+        if call.name == "buckets.insert":
+            cloud.edit("buckets", call.body["name"], {"location": "us-central1"})
 
     cloud.after_write(add_label)
+    cloud.set_quota("preemptible_tpu7x", None)
+    cloud.edit_role("roles/storage.admin", without=["storage.buckets.list"])
+    cloud.fail("roles.get", 404, about="defaultNodeServiceAccount")
+    cloud.fail("cloudresourcemanager.projects.testIamPermissions", 400)
+    cloud.offer_versions("REGULAR", ["1.34.1-gke.100"])
+    profile = {"name": "z-vpc-roce", "location": {"name": "z"}, "features": {"interfaceTypes": ["MRDMA"]}}
+    cloud.fail("networkProfiles.list", 200, body={"items": [profile]})
     run = smoke(*WHERE)
     assert run.rc != 0
     assert 'the pool: autoscaling.locationPolicy is "BALANCED", but we assume "ANY"' in run.output
     assert '"goog-new"' in run.output
+    for difference in (
+        'the bucket: location is "us-central1", but we assume "US-CENTRAL1"',
+        "the quota preemptible_tpu7x: is_listed is false",
+        'roles/storage.admin: lacks is ["storage.buckets.list"]',
+        "roles/container.defaultNodeServiceAccount: exists is false",
+        "testing every permission that doctor asks about: status is 400",
+        "a new cluster's version, 1.34.1-gke.100: ",
+        """VPC_FIREWALL_RULES_BLOCKED'].name is ["z-vpc-roce"]""",
+        "ZONE-vpc-falcon: length(@) > `0` is false",
+    ):
+        assert difference in run.output.partition("Not as assumed:")[2]
+
+
+@pytest.mark.parametrize("denied", ["storage.*", pytest.param("buckets.insert", marks=pytest.mark.matrix)])
+def test_what_is_denied_or_off_is_skipped(smoke, cloud, denied):
+    for api in ("iam", "cloudbilling", "cloudresourcemanager"):
+        cloud.set_api(api, False)
+    for method in (denied, "serviceusage.*", "networkProfiles.list"):
+        cloud.deny(method)
+    run = smoke(*WHERE)
+    assert run.rc == 0, run.output
+    skipped = "billing, the names of permissions, the roles, the quotas, the RDMA profiles, a bucket."
+    assert f"Skipped, and so not confirmed: {skipped}" in run.output
+    assert cloud.count("buckets.delete") == cloud.count("services.batchEnable") == 0
+
+
+def test_a_bucket_whose_check_fails_is_still_removed(smoke, cloud):
+    cloud.fail("buckets.patch", 400)
+    run = smoke(*WHERE)
+    assert run.rc != 0 and "FAILED  checking a bucket" in run.output
 
 
 def test_a_pool_that_fails_is_still_removed(smoke, cloud):
@@ -54,10 +94,11 @@ def test_a_pool_that_fails_is_still_removed(smoke, cloud):
     assert "Quota 'TPUS' exceeded." in run.output
 
 
-def test_a_terminated_run_cleans_up(cloud):
+@pytest.mark.parametrize("write", ["nodePools.create", "buckets.insert"])
+def test_a_terminated_run_cleans_up(cloud, write):
     command = [sys.executable, "tools/smoke", f"--project={cloud.project}", "--zone=us-central1-c"]
     env = {**os.environ, "PYTHONPATH": "collections"}
-    cloud.after_write(lambda call: call.name == "nodePools.create" and process.send_signal(signal.SIGTERM))
+    cloud.after_write(lambda call: call.name == write and process.send_signal(signal.SIGTERM))
     process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True)
     assert "The run was interrupted." in process.communicate()[0]
     assert (process.returncode, cloud.count("nodePools.delete")) == (1, 1)
