@@ -21,7 +21,12 @@ EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 from ..module_utils._foundation import ensure
-from ..module_utils._foundation.inventory import list_apis, parse_foundation, refuse_unknown_accounts
+from ..module_utils._foundation.inventory import (
+    list_apis,
+    parse_for_teardown,
+    parse_foundation,
+    refuse_unknown_accounts,
+)
 from ..module_utils._module import CLOUD_OPTIONS, Module, Options, check_options
 from ..module_utils._project.apis import connect_patiently
 from ..module_utils._project.removal import Teardown
@@ -38,7 +43,7 @@ def main() -> None:
     with Module(OPTIONS, task_options=CLOUD_OPTIONS) as module:
         step, others = module.params["step"], module.params["others"]
         if step == "teardown":
-            foundation = parse_foundation(module.params["variables"], check_options, state="absent")
+            foundation = parse_for_teardown(module.params["variables"], check_options)
             teardown = Teardown(**module.params["teardown"])
             module.report(ensure.tear_down(connect_patiently(module.params), foundation, teardown, module.check_mode))
 

@@ -12,7 +12,7 @@ description:
   - Makes all that VMs or a GKE cluster without public addresses need. Nothing is open to the internet unless you ask.
   - With O(rdma_for), it makes the networks for the further cards of an A4, A3 Ultra or H4D.
   - A network that exists is adopted, and gets the parts that it lacks. A NAT or a rule that already does the job
-    counts, whatever its name.
+    counts, whatever its name. Somebody else's NAT is never changed, nor a rule that O(firewall_rules) does not list.
   - A network is never replaced. Only what this module made is ever deleted, and only while nothing uses it.
 extends_documentation_fragment:
   - flexstart.gcp.cloud
@@ -22,7 +22,7 @@ options:
     description: The name of the network and of its subnetwork. Required, here or in each item of O(networks).
     type: str
   region:
-    description: The region of the subnetwork. Required, except with O(rdma_for).
+    description: The region of the subnetwork. Required, except with O(rdma_for) or to remove the network.
     type: str
   cidr:
     description:
@@ -64,7 +64,9 @@ options:
     description: The one zone of a network with O(rdma_for).
     type: str
   state:
-    description: Whether the network should exist.
+    description:
+      - Whether the network should exist.
+      - With V(absent), an adopted network loses only the parts that this module added, and stays.
     type: str
     choices: [present, absent]
     default: present

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from .._compute.networks import parts as network_parts
 from .._compute.networks.ensure import Networks
@@ -31,7 +32,9 @@ def _list_parts(client: Client, foundation: Foundation, teardown: Teardown | Non
 
 def enable_apis(client: Client, foundation: Foundation, apis: Sequence[str], check_mode: bool) -> Outcome:
     """It is a run of its own, since nothing behind an API can be read until it is on."""
-    return converge(Services(client, may_skip=not foundation.own_apis), apis, check_mode)[0]
+    # Enabling is a write too, so a dry run of the rest first brings up the refusals that need no such read.
+    dry_run = partial(ensure_resources, client, foundation, check_mode=True, is_report=False)
+    return converge(Services(client, may_skip=not foundation.own_apis, check_first=dry_run), apis, check_mode)[0]
 
 
 def ensure_resources(client: Client, foundation: Foundation, check_mode: bool, is_report: bool) -> list[Outcome]:

@@ -54,6 +54,19 @@ def parse_foundation(variables: Mapping[str, Any], check_options: CheckOptions, 
     return foundation
 
 
+def parse_for_teardown(variables: Mapping[str, Any], check_options: CheckOptions) -> Foundation:
+    """Each item once, as absent. A mistake in what is not needed to find it does not stop its removal."""
+    lists: dict[str, Any] = {}
+    for name in ("networks", "service_accounts", "buckets"):
+        lists[name] = []
+        keys = ("name", "region", "zone") if name == "networks" else ("name",)
+        for item in as_list(variables.get(name)):
+            short = {key: item.get(key) for key in keys} if isinstance(item, Mapping) else item
+            if short not in lists[name]:
+                lists[name].append(short)
+    return parse_foundation(lists, check_options, state="absent")
+
+
 def refuse_unknown_accounts(foundation: Foundation, others: Mapping[str, Any]) -> None:
     """`others` are the variables of other roles, whose items may have a node_service_account."""
     references = References({}, [account.name for account in foundation.accounts if account.state == "present"])
@@ -79,7 +92,8 @@ def list_apis(foundation: Foundation, others: Mapping[str, Any]) -> list[str]:
     def has_any(items: Sequence[Any]) -> bool:
         return any(item.state == "present" for item in items)
 
-    has_gke = bool(others.get("gke_clusters") or others.get("gke_tpu_pools"))
+    gke_items = [*as_list(others.get("gke_clusters")), *as_list(others.get("gke_tpu_pools"))]
+    has_gke = any(not isinstance(item, Mapping) or item.get("state") != "absent" for item in gke_items)
     needs = {
         "cloudresourcemanager": has_any(foundation.accounts),
         "compute": has_any(foundation.networks) or has_gke or bool(others.get("slurm_controller")),

@@ -4,12 +4,13 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from .._core.names import account_email, parse_service_account
+from .._core.names import ACCOUNT_NAME, account_email
 from .._core.values import bad_value, parse_matching
 from .._gcp.client import Client, Json
 from .._gcp.errors import ApiError
@@ -17,7 +18,16 @@ from .delays import wait_for_new_account
 
 _VERSION = 3  # An older one hides conditions.
 _CONFLICTS = (409, 412)
-_MEMBER_TYPES = ("user", "group", "serviceAccount", "domain", "principal", "principalSet")
+_ADDRESS = r"[^@\s:]+@[-\w]+(\.[-\w]+)+"
+# What follows the colon, by the type of member. The second form of an account is Kubernetes'.
+_MEMBER_FORMS = {
+    "user": _ADDRESS,
+    "group": _ADDRESS,
+    "serviceAccount": rf"{_ADDRESS}|\S+\.svc\.id\.goog\[\S+/\S+\]",
+    "domain": r"[-\w]+(\.[-\w]+)+",
+    "principal": r"//\S+",
+    "principalSet": r"//\S+",
+}
 # Our own threads would only conflict with one another.
 _ONE_EDIT_AT_A_TIME = threading.Lock()
 
@@ -47,14 +57,14 @@ def parse_member(option: str, value: object) -> str:
     """A service account's name or address, as it is, or any member with its type."""
     text = str(value).strip()
     given_type, _, name = text.partition(":")
-    for member_type in _MEMBER_TYPES:
-        if name and member_type.lower() == given_type.lower():
+    for member_type, form in _MEMBER_FORMS.items():
+        if member_type.lower() == given_type.lower() and re.fullmatch(form, name):
             return f"{member_type}:{name}"
-    is_other_address = "@" in text and not text.endswith(".gserviceaccount.com")
-    if name or is_other_address or text == "default":
-        fix = "Write a service account's name, or user:ADDRESS or group:ADDRESS."
-        raise bad_value(option, value, "somebody who can be given a role", fix)
-    return parse_service_account(option, text)
+    is_account_address = re.fullmatch(_ADDRESS, text) and text.endswith(".gserviceaccount.com")
+    if is_account_address or (re.fullmatch(ACCOUNT_NAME, text) and text != "default"):
+        return text
+    fix = "Write a service account's name or address, or user:ADDRESS or group:ADDRESS, with no space after the colon."
+    raise bad_value(option, value, "somebody who can be given a role", fix)
 
 
 def spell_member(member: str, project: str) -> str:
@@ -106,9 +116,11 @@ def list_roles(body: Json, member: str) -> list[str]:
 
 
 def add_grants(client: Client, policy: Policy, grants: Iterable[Grant]) -> None:
+    wanted = list(grants)  # Each try goes through them again.
+
     def add(body: Json) -> list[Json]:
         bindings = [dict(binding) for binding in body.get("bindings", ())]
-        for grant in list_missing(body, grants):
+        for grant in list_missing(body, wanted):
             binding = next((each for each in bindings if each["role"] == grant.role and "condition" not in each), None)
             if binding is None:
                 bindings.append({"role": grant.role, "members": [grant.member]})

@@ -45,13 +45,16 @@ class WantedAccount:
 
 def parse_account(options: Mapping[str, Any]) -> WantedAccount:
     fix = "Use 6 to 30 lower-case letters, digits and hyphens, starting with a letter: the part before the @."
+    name = parse_matching("name", options["name"], ACCOUNT_NAME, "a service account's name", fix)
+    if options["state"] == "absent":  # The name is enough, so no other mistake is in the way.
+        return WantedAccount(name, None, (), None, "absent", options["disrupt"])
     purpose = parse_choice("purpose", options["purpose"], PURPOSES) if options.get("purpose") else None
     own_roles = [parse_role("roles", role) for role in split_list(options.get("roles"))]
     display_name = parse_text("display_name", options.get("display_name"))
     if len(display_name.encode()) > _LONGEST_DISPLAY_NAME:
         raise bad_value("display_name", display_name, f"a text of at most {_LONGEST_DISPLAY_NAME} bytes")
     return WantedAccount(
-        name=parse_matching("name", options["name"], ACCOUNT_NAME, "a service account's name", fix),
+        name=name,
         purpose=purpose,
         roles=tuple(sorted({*PURPOSES.get(purpose or "", ()), *own_roles})),
         display_name=display_name or None,

@@ -27,10 +27,11 @@ def parse_service(option: str, value: object) -> str:
 class Services:
     changes_at_once = 1
 
-    def __init__(self, client: Client, may_skip: bool) -> None:
+    def __init__(self, client: Client, may_skip: bool, check_first: Callable[[], object] = lambda: None) -> None:
         """With `may_skip`, a caller who may not look gets a warning: somebody else may have enabled them."""
         self._client = client
         self._may_skip = may_skip
+        self._check_first = check_first
 
     def read(self, wanted: Sequence[str]) -> list[str] | ApiError:
         try:
@@ -51,6 +52,8 @@ class Services:
         """Enabling an API interrupts nothing."""
 
     def apply(self, change: Change[Sequence[str]], step: Step, before_retry: Callable[[], None]) -> None:
+        if step is change.steps[0]:
+            self._check_first()
         client = self._client
         action = f"enable {shorten_services(step.does)}"
 

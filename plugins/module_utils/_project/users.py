@@ -63,6 +63,7 @@ class Users:
         for cluster in reply.get("clusters", ()):
             links = [read_field(cluster, ("networkConfig", key)) for key in ("network", "subnetwork")]
             accounts = [read_field(pool, ("config", "serviceAccount")) for pool in cluster.get("nodePools", ())]
+            accounts.append(read_field(cluster, ("autoscaling", "autoprovisioningNodePoolDefaults", "serviceAccount")))
             yield _User(f"cluster {cluster['name']}", {to_local_path(each) for each in (*links, *accounts) if each})
 
 

@@ -20,7 +20,7 @@ from .._gcp.errors import ApiError
 from .._gcp.marks import MADE_LABELS, has_label_mark
 from .._project import accounts, iam
 from .._project.apis import unless_off
-from .._project.removal import Teardown, Verdict, judge_removal, note_what_stays, refuse_if_used
+from .._project.removal import Teardown, Verdict, judge_removal, note_what_stays
 from .wanted import FIXED, NEW_BUCKET, WantedBucket, format_body, read_settings
 
 KIND = "bucket"
@@ -30,6 +30,7 @@ _NAME_IS_TAKEN = (
 )
 # Turning one of these on shuts out whoever has access by an ACL, or as the public.
 _LOCKS = ("uniform_access", "public_access_prevention")
+_MAY_SHUT_OUT = f"Turning on {' or '.join(_LOCKS)} may shut out their readers. Set disrupt: always to allow that."
 
 
 @dataclass
@@ -112,14 +113,11 @@ class Buckets:
         plan.settings = {difference.option: difference.wanted for difference in plan.differences}
         if found["hierarchical_namespace"] and plan.settings.get("uniform_access") is False:
             raise InputError("it has a hierarchical namespace, so uniform_access cannot be turned off.")
-        locks = [option for option in _LOCKS if plan.settings.get(option)]
-        if not locks:
+        if not any(plan.settings.get(option) for option in _LOCKS):
             return [Step(self._edit, ("update",))] if plan.settings else []
         permit = ask_permit(wanted.disrupt, partial(self._find_use, wanted.name), harmless_if_idle=True)
         if not permit.granted:
-            raise DisruptionRefused(
-                f"{permit.use}, and turning on {' and '.join(locks)} may shut out their readers. Set disrupt: always."
-            )
+            raise DisruptionRefused(f"{permit.use}. {_MAY_SHUT_OUT}")
         return [Step(self._edit, ("update",), permit.only_if_idle)]
 
     def _plan_removal(self, plan: _BucketPlan) -> list[Step]:
@@ -141,7 +139,8 @@ class Buckets:
         return _HAS_OBJECTS if any(page.get("items") for page in pages) else None
 
     def require_idle(self, change: Change[_BucketPlan], step: Step) -> None:
-        refuse_if_used(f"bucket {change.name} as it is", self._find_use(change.name))
+        if self._find_use(change.name):
+            raise DisruptionRefused(f"The bucket {change.name} has objects now. {_MAY_SHUT_OUT}")
 
     def apply(self, change: Change[_BucketPlan], step: Step, before_retry: Callable[[], None]) -> None:
         step.does(change.plan, before_retry)

@@ -57,6 +57,8 @@ class WantedBucket:
 
 
 def parse_bucket(options: Mapping[str, Any]) -> WantedBucket:
+    if options["state"] == "absent":  # The name is enough, so no other mistake is in the way.
+        return WantedBucket(_parse_name(options["name"]), {}, {}, "absent", options["disrupt"])
     parsers = {"location": _parse_location, "soft_delete": _parse_soft_delete, "labels": parse_own_labels}
     settings = {name: options[name] for name in NEW_BUCKET if options.get(name) is not None}
     settings |= {name: parse(name, options[name]) for name, parse in parsers.items() if options.get(name) is not None}
@@ -84,7 +86,7 @@ def _parse_location(option: str, value: object) -> str:
     expected = "a region such as us-central1, or several such as us, eu or nam4"
     if is_zone(text):
         raise bad_value(option, value, expected, f"Did you mean {region_of(text)}?")
-    return parse_matching(option, text, r"[a-z]+-[a-z]+[0-9]+|[a-z]{2,4}[0-9]?", expected)
+    return parse_matching(option, text, r"[a-z]+-[a-z]+[0-9]+|us|eu|asia|[a-z]{3,4}[0-9]+", expected)
 
 
 def _parse_soft_delete(option: str, value: object) -> str:

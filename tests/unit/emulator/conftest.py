@@ -68,3 +68,9 @@ def compute(cloud):
 @pytest.fixture
 def beta(cloud):
     return Http(cloud, "compute", "beta", "/compute/beta/projects/sandbox-project/")
+
+
+@pytest.fixture
+def api(cloud):
+    """Any other API, by its name, version and the start of its paths."""
+    return lambda name, version, base: Http(cloud, name, version, base)

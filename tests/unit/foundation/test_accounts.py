@@ -1,5 +1,7 @@
 import pytest
 
+from ansible_collections.flexstart.gcp.plugins.module_utils._project import iam
+
 NODES = "ml-nodes@sandbox-project.iam.gserviceaccount.com"
 MEMBER = f"serviceAccount:{NODES}"
 NODE_ROLES = ["roles/artifactregistry.reader", "roles/container.defaultNodeServiceAccount"]
@@ -135,3 +137,17 @@ def test_a_role_over_everything_warns(account):
 )
 def test_bad_input(refusal, options, words):
     assert words in refusal(**options)
+
+
+def test_a_cluster_that_makes_pools_on_demand_uses_their_account(cloud, account, refusal):
+    account()
+    cloud.edit_cluster({"autoscaling": {"autoprovisioningNodePoolDefaults": {"serviceAccount": NODES}}})
+    assert "it is used by cluster sandbox" in refusal(state="absent")
+
+
+def test_grants_from_a_generator_survive_a_conflict(cloud, account, client):
+    account(purpose=None)
+    waiting = ["user:bo@example.com"]
+    cloud.before_call(lambda call: call.write and waiting and bind(cloud, "roles/viewer", waiting.pop()))
+    iam.add_grants(client, iam.project_policy(client), (iam.Grant(role, MEMBER) for role in NODE_ROLES))
+    assert roles_of(cloud, MEMBER) == NODE_ROLES

@@ -111,15 +111,37 @@ def test_what_cannot_change_is_refused(bucket, refusal, options, words):
         *(({"name": name}, "a bucket's name") for name in ("Acme", "ab", "n" * 64, "a/b/c", "my-google", "10.0.0.1")),
         ({"location": None}, "location must be set to create it"),
         ({"location": "us-central1-b"}, "Did you mean us-central1?"),
-        ({"location": "Iowa City"}, "is not a region"),
+        *(({"location": place}, "is not a region") for place in ("Iowa City", "Iowa", "usa")),
         ({"soft_delete": "1d"}, "from 7d to 90d"),
         ({"soft_delete": 7}, "needs a unit"),
         ({"hierarchical_namespace": True, "uniform_access": False}, "needs uniform_access"),
         ({"labels": {"Team": "x"}}, "a label's key"),
         ({"labels": {"flexstart-made": "1"}}, "is the mark"),
         ({"readers": "ann@example.com"}, "user:ADDRESS"),
-        ({"readers": "allUsers"}, "is not an email address"),
+        *(
+            ({"readers": member}, "is not somebody who can be given a role")
+            for member in ("allUsers", "user:ann", "serviceAccount:ml-nodes", "group: ml@example.com", "domain:a@b.c")
+        ),
     ],
 )
 def test_bad_input(refusal, options, words):
     assert words in refusal(**options)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        "domain:example.com",
+        "serviceAccount:acme-ml.svc.id.goog[vision/trainer]",
+        "principal://iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/p/subject/ns/a/sa/b",
+    ],
+)
+def test_other_kinds_of_member_are_taken_as_written(bucket, member):
+    (diff,) = bucket(readers=[member], check=True)["diff"]
+    assert diff["after"]["new_grants"] == [f"roles/storage.objectViewer for {member}"]
+
+
+def test_an_object_that_comes_between_two_tries_stops_a_lock(cloud, theirs, bucket):
+    cloud.fail("buckets.patch", 503)
+    cloud.before_call(lambda call: call.write and cloud.add_object(NAME, "index.html"))
+    assert "has objects now" in bucket(uniform_access=True, fails=True)["msg"]

@@ -91,7 +91,7 @@ def test_rdma_makes_all_the_further_cards(run, stored, names, machine, profile, 
         *(({"firewall_rules": [{**WEB, "sources": empty}]}, "whole internet") for empty in ([], "", None, [""], " , ")),
         *(
             ({"firewall_rules": [{**WEB, "allow": bad}]}, "such as tcp:443")
-            for bad in (443, "icmp:1", "tcp:9-1", "tcp:")
+            for bad in (443, "icmp:1", "tcp:9-1", "tcp:", ["icmp", {"tcp": None}])
         ),
         ({"firewall_rules": [{**WEB, "allow": "tcp:70000"}]}, "such as tcp:443"),
         ({"firewall_rules": [{**WEB, "allow": []}]}, "allow must be set"),
@@ -198,13 +198,14 @@ def theirs(insert):
     insert("subnetworks", "ml", ipCidrRange="10.0.0.0/18", privateIpGoogleAccess=True)
 
 
-def test_parts_under_other_names_count(cloud, theirs, insert, network, refusal):
+def test_parts_under_other_names_count(cloud, theirs, insert, network):
     nat = {"name": "n", "natIpAllocateOption": "AUTO_ONLY"}
     insert("routers", "edge", nats=[{**nat, "sourceSubnetworkIpRangesToNat": "ALL_SUBNETWORKS_ALL_IP_RANGES"}])
     insert("firewalls", "inside", sourceRanges=["10.0.0.0/8"], allowed=[{"IPProtocol": "all"}])
     insert("firewalls", "ssh", sourceRanges=["35.235.240.0/20"], allowed=[{"IPProtocol": "tcp", "ports": ["20-30"]}])
     assert not network()["changed"]
-    assert "flexstart.gcp did not make it" in refusal(state="absent", disrupt="always")
+    kept = network(state="absent", disrupt="always")
+    assert kept["warnings"] == ["The network ml stays, as flexstart.gcp did not make it."] and not cloud.writes
     cloud.edit("firewalls", "ssh", {"targetTags": ["bastion"]})
     network()
     assert [call.body["name"] for call in cloud.writes] == ["ml-iap"]
@@ -218,6 +219,8 @@ def test_an_adopted_network_gets_and_loses_only_our_parts(theirs, insert, networ
     assert [each["name"].rpartition("/")[2] for each in nat["subnetworks"]] == ["ml"]
     (result,) = network(state="absent")["networks"]
     assert (result["actions"], result["state"], names()) == (["delete_only_our_parts"], "present", before)
+    (again,) = network(state="absent")["networks"]
+    assert (again["actions"], again["state"]) == ([], "present")
 
 
 def test_a_part_of_another_network_is_never_taken(insert, refusal):
@@ -236,7 +239,7 @@ def test_long_names_stay_distinct_and_one_goes_alone(network, names):
     assert names() == alone
 
 
-@pytest.mark.parametrize("user", ["VM", "template", "rule", "peering"])
+@pytest.mark.parametrize("user", ["VM", "template", "rule", "NAT", "peering"])
 def test_nothing_of_a_network_goes_while_it_is_used(cloud, run, network, refusal, insert, user):
     network()
     if user == "VM":
@@ -245,6 +248,9 @@ def test_nothing_of_a_network_goes_while_it_is_used(cloud, run, network, refusal
         run("compute_flex_template", **TEMPLATE)
     elif user == "rule":
         insert("firewalls", "one", sourceRanges=["10.0.0.0/8"], allowed=[{"IPProtocol": "all"}])
+    elif user == "NAT":
+        cloud.edit("routers", "ml-nat", {"nats": [{"name": "ml-nat"}, {"name": "one"}]})
+        assert "NAT one" in refusal(nat=False, disrupt="always")
     else:
         cloud.edit("networks", "ml", {"peerings": [{"name": "one"}]})
     assert f"{user} one" in refusal(state="absent", disrupt="always")
@@ -267,3 +273,94 @@ def test_a_vm_that_comes_between_two_tries_keeps_the_nat(cloud, network, stored)
     cloud.before_call(lambda call: call.name == "routers.delete" and cloud.add_instance("late", "us-central1-b", "ml"))
     assert "VM late" in network(nat=False, fails=True)["msg"]
     assert list(stored("routers")) == ["ml-nat"]
+
+
+def test_a_network_that_joins_the_list_later_gets_another_range_for_pods(run):
+    run("compute_network", networks=[ML])
+    made = run("compute_network", networks=[{**ML, "name": "first", "cidr": "10.1.0.0/18"}, ML])["networks"]
+    assert [each["subnetworks"][0]["pods_cidr"] for each in made] == ["10.12.0.0/14", "10.4.0.0/14"]
+
+
+def test_the_default_range_for_pods_avoids_an_adopted_networks_subnetworks(insert, network):
+    insert("networks", "ml")
+    insert("subnetworks", "old", ipCidrRange="10.4.0.0/20")
+    assert network()["networks"][0]["subnetworks"][0]["pods_cidr"] == "10.8.0.0/14"
+
+
+@pytest.mark.parametrize("word", [" None", False, "no"])
+def test_ways_to_ask_for_no_pods_range(network, word):
+    assert network(pods_cidr=word, check=True)["networks"][0]["subnetworks"][0]["pods_cidr"] is None
+
+
+def test_a_default_does_not_narrow_somebody_elses_rule(theirs, insert, network, stored):
+    insert("firewalls", "ml-internal", sourceRanges=["10.0.0.0/8"], allowed=[{"IPProtocol": "all"}])
+    before = stored("firewalls")["ml-internal"]
+    network()
+    assert stored("firewalls")["ml-internal"] == before
+
+
+@pytest.mark.parametrize("limit", [{"targetTags": ["bastion"]}, {"destinationRanges": ["10.0.0.2/32"]}])
+def test_a_default_does_not_widen_somebody_elses_rule(theirs, insert, network, refusal, stored, limit):
+    ssh = {"sourceRanges": ["35.235.240.0/20"], "allowed": [{"IPProtocol": "tcp", "ports": ["22"]}]}
+    insert("firewalls", "ml-iap", **ssh, **limit)
+    message = refusal(disrupt="always")
+    assert "does not let tcp:22 from 35.235.240.0/20 reach every VM" in message and "iap_rule: false" in message
+    network(iap_rule=False)
+    assert limit.items() <= stored("firewalls")["ml-iap"].items()
+
+
+def test_somebody_elses_rule_that_is_listed_gets_the_listed_settings(theirs, insert, network, stored):
+    insert("firewalls", "ml-web", sourceRanges=["0.0.0.0/0"], allowed=[{"IPProtocol": "all"}])
+    network(firewall_rules=[WEB])
+    assert stored("firewalls")["ml-web"]["sourceRanges"] == ["10.9.0.0/16"]
+
+
+@pytest.mark.parametrize("field", ["sourceTags", "sourceServiceAccounts", "targetServiceAccounts", "destinationRanges"])
+def test_our_rule_loses_what_was_added_by_hand(cloud, network, stored, field):
+    network()
+    cloud.edit("firewalls", "ml-iap", {field: ["added"]})
+    assert network()["diff"][0]["before"][field] == ["added"] and field not in stored("firewalls")["ml-iap"]
+    assert not network()["changed"]
+
+
+def test_all_protocols_are_sent_alone(network, stored):
+    network(firewall_rules=[{**WEB, "allow": ["tcp:80", "all"]}])
+    assert stored("firewalls")["ml-web"]["allowed"] == [{"IPProtocol": "all"}]
+
+
+def make_nat(name, subnetwork, ranges="ALL_IP_RANGES", **more):
+    path = f"projects/sandbox-project/regions/us-central1/subnetworks/{subnetwork}"
+    sources = {"sourceSubnetworkIpRangesToNat": "LIST_OF_SUBNETWORKS", "natIpAllocateOption": "AUTO_ONLY"}
+    return {"name": name, **sources, "subnetworks": [{"name": path, "sourceIpRangesToNat": [ranges]}], **more}
+
+
+def test_somebody_elses_nat_is_not_taken_from_their_subnetwork(theirs, insert, refusal):
+    insert("subnetworks", "web", ipCidrRange="10.1.0.0/18")
+    insert("routers", "ml-nat", nats=[make_nat("ml-nat", "web")])
+    assert "has no NAT for the subnetwork ml. It is left alone" in refusal(disrupt="always")
+
+
+@pytest.mark.parametrize("limit", [{"ranges": "LIST_OF_SECONDARY_IP_RANGES"}, {"endpointTypes": ["ENDPOINT_TYPE_SWG"]}])
+def test_a_nat_that_vms_cannot_use_does_not_count(theirs, insert, network, limit):
+    insert("routers", "edge", nats=[make_nat("edge", "ml", **limit)])
+    assert "router ml-nat in us-central1" in [diff["after_header"] for diff in network(check=True)["diff"]]
+
+
+def test_the_name_is_enough_to_remove_all_that_was_made_for_it(run, names):
+    run("compute_network", **RDMA)
+    run("compute_network", name="rdma", cidr="a mistake", state="absent")
+    assert not any(names())
+
+
+def test_a_network_that_is_only_named_like_a_part_stays(network, names):
+    network(name="ml-gvnic")
+    alone = names()
+    network()
+    assert network(state="absent")["networks"][0]["actions"] == ["delete"] and names() == alone
+
+
+def test_what_an_interrupted_run_left_is_removed_and_reported_as_absent(cloud, run, names):
+    cloud.fail("subnetworks.insert", 403)
+    run("compute_network", **RDMA, fails=True)
+    assert names()[0] == ["rdma-gvnic"]
+    assert run("compute_network", **RDMA, state="absent")["networks"][0]["state"] == "absent" and not any(names())

@@ -159,3 +159,33 @@ def test_teardown_removes_only_what_we_made_and_nobody_uses(cloud, foundation, s
 
 def test_teardown_of_an_empty_project_has_nothing_to_do(cloud, foundation):
     assert table(foundation("teardown", teardown={"may_remove": True}), REMOVE) == {} and not cloud.writes
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"networks": [{"name": "ml", "region": "us-central1"}]}, "cidr must be set to create it"),
+        ({"buckets": [{"name": "acme-data"}]}, "location must be set to create it"),
+    ],
+)
+def test_no_api_is_enabled_for_an_inventory_that_is_refused(cloud, foundation, variables, words):
+    assert words in foundation(fails=True, **variables)["msg"] and not cloud.writes
+
+
+def test_what_is_only_to_be_removed_enables_no_api(cloud, foundation):
+    others = {"gke_clusters": [{"name": "old", "state": "absent"}]}
+    assert not foundation(networks=[], service_accounts=[], buckets=[], others=others)["changed"]
+
+
+def test_mistakes_beside_the_names_do_not_stop_a_teardown(foundation, stored):
+    foundation()
+    foundation(
+        "teardown",
+        teardown={"may_remove": True},
+        networks=[{"name": "ml", "regoin": "us-central1", "mtu": "big"}, {"name": "rdma", "rdma_for": "a5"}],
+        service_accounts=[{"name": "ml-nodes", "purpose": "gke"}, {"name": "ml-jobs"}, {"name": "ml-jobs"}],
+        buckets=[{"name": "acme-ckpt", "soft_delete": "1d"}, {"name": "acme-data", "readers": ["ann@example.com"]}],
+        apis=["a/b"],
+        disrupt="sometimes",
+    )
+    assert not any(map(stored, ("networks", "accounts", "buckets")))

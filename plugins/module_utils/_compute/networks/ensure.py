@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._core.converge import OK, Change, Outcome, Step, make_diff
-from ..._core.differences import find_differences
+from ..._core.differences import Difference
 from ..._core.disrupt import ask_permit
 from ..._core.errors import DisruptionRefused, FlexstartError, located, try_each
 from ..._core.words import first_few
 from ..._gcp.client import Client
 from ..._gcp.errors import ApiError, OperationError
+from ..._gcp.marks import NOT_MADE_BY_US
 from ..._gcp.resources import create_item, delete_item, edit_item, is_in_use, read_item
 from ..._host import progress
 from ..._project.removal import Teardown, Verdict, judge_removal, note_what_stays, refuse_if_used
@@ -28,7 +29,9 @@ from .wanted import WantedNetwork
 @dataclass
 class _NetworkPlan:
     wanted: WantedNetwork
-    exists: bool
+    has_namesake: bool  # Of an item that stands for two networks, the other one may be there alone.
+    exists: bool = False
+    warnings: list[str] = field(default_factory=list)
     vpcs: list[VpcPlan] = field(default_factory=list)
     holdings: Holdings | None = None
     verdict: Verdict | None = None
@@ -46,18 +49,22 @@ class Networks:
 
     def plan(self, wanted: Sequence[WantedNetwork], found: Found) -> list[Change[_NetworkPlan]]:
         def plan_network(network: WantedNetwork) -> Change[_NetworkPlan]:
-            plan = _NetworkPlan(network, exists=any(found.get(NETWORK, vpc.name) for vpc in network.vpcs))
+            plan = _NetworkPlan(network, has_namesake=bool(found.get(NETWORK, network.name)))
             with located(f"The network {network.name}"):
                 steps = self._plan_removal(plan, found) if network.state == "absent" else _plan_presence(plan, found)
-            warnings = [warning for vpc in plan.vpcs for warning in vpc.warnings]
-            return Change(KIND, network.name, network.zone or network.region, plan, steps, warnings)
+            return Change(KIND, network.name, network.zone or network.region, plan, steps, plan.warnings)
 
         return try_each(plan_network, wanted)
 
     def _plan_removal(self, plan: _NetworkPlan, found: Found) -> list[Step]:
+        holdings = plan.holdings = list_holdings(plan.wanted.name, found)
+        plan.exists = bool(holdings.networks)
         if not plan.exists:
             return []
-        holdings = plan.holdings = list_holdings(plan.wanted, found)
+        if not holdings.ours and not self._teardown:
+            # No refusal, since this is also what a run leaves that has taken our parts from an adopted network.
+            plan.warnings.append(f"The network {plan.wanted.name} stays, as {NOT_MADE_BY_US}.")
+            return []
         find_use = partial(holdings.find_use, found.users)
         plan.verdict = judge_removal(self._teardown, bool(holdings.ours), find_use, "Remove that first.")
         action = plan.verdict.action
@@ -72,7 +79,9 @@ class Networks:
         ]
 
     def require_idle(self, change: Change[_NetworkPlan], step: Step) -> None:
-        refuse_if_used(str(step.does.item), _find_use(change.plan.wanted, Users(self._client)))
+        plan, users = change.plan, Users(self._client)
+        use = plan.holdings.find_use(users) if plan.holdings else _find_use(plan.wanted, users)
+        refuse_if_used(str(step.does.item), use)
 
     def apply(self, change: Change[_NetworkPlan], step: Step, before_retry: Callable[[], None]) -> None:
         write: Write = step.does
@@ -114,7 +123,7 @@ class Networks:
         writes: list[Write] = [step.does for step in outcome.done]
         outcome.diffs = [make_diff(str(write.item), write.before, write.after) for write in writes]
         last_word = {write.item.name: write.method for write in writes if write.item.resource is NETWORK}
-        exists = last_word[wanted.name] == "insert" if wanted.name in last_word else plan.exists
+        exists = last_word[wanted.name] == "insert" if wanted.name in last_word else plan.has_namesake
         subnetworks = [
             {"name": name, "cidr": str(cidr), "pods_cidr": str(pods) if pods else None}
             for vpc in plan.vpcs
@@ -134,7 +143,9 @@ class Networks:
 
 def _plan_presence(plan: _NetworkPlan, found: Found) -> list[Step]:
     wanted = plan.wanted
+    plan.exists = any(found.get(NETWORK, vpc.name) for vpc in wanted.vpcs)
     plan.vpcs = [plan_vpc(wanted, vpc, found) for vpc in wanted.vpcs]
+    plan.warnings = [warning for vpc in plan.vpcs for warning in vpc.warnings]
 
     def make_step(write: Write) -> Step:
         actions = ("update",) if plan.exists else ("create",)
@@ -176,5 +187,6 @@ def _describe_plan(plan: _NetworkPlan) -> str:
 def _describe_write(write: Write) -> str:
     if write.before is None or write.after is None:
         return f"{write.item} {'is missing' if write.before is None else 'should not exist'}"
-    after = {option: write.after.get(option, False) for option in write.before}
-    return f"{write.item}: {first_few(find_differences(write.before, after)) or 'it differs'}"
+    before, after = write.before, write.after
+    pairs = [Difference(option, before.get(option), after.get(option)) for option in {**before, **after}]
+    return f"{write.item}: {first_few(pair for pair in pairs if pair.found != pair.wanted and pair.option != 'billed')}"

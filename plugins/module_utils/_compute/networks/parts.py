@@ -38,6 +38,11 @@ def network_of(part: Item) -> str:
     return last_segment(part.body.get("network", ""))
 
 
+def list_added_nats(router: Item) -> list[str]:
+    """Those that somebody has put on a router of ours, whose own NAT has the router's name."""
+    return [f"NAT {nat['name']}" for nat in router.body.get("nats", ()) if nat["name"] != router.name]
+
+
 def read_ranges(subnetwork: Item) -> dict[str, IPv4Network]:
     """The primary range under "", and the secondary ones by name."""
     entries = [subnetwork.body, *subnetwork.body.get("secondaryIpRanges", ())]
@@ -75,6 +80,9 @@ class Found:
     def list_parts(self, resource: Resource, network: str) -> list[Item]:
         """In the regions that were read."""
         return [item for item in self._items if item.resource is resource and network_of(item) == network]
+
+    def list_in_region(self, resource: Resource, region: str) -> list[Item]:
+        return [item for item in self._items if item.resource is resource and item.place == region]
 
     def list_all_parts(self, network: str) -> list[Item]:
         return [

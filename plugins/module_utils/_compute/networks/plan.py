@@ -16,11 +16,24 @@ from ..._gcp.client import Json
 from ..._gcp.marks import NOT_MADE_BY_US, format_mark, has_text_mark
 from ..._gcp.tables import Item, Resource
 from . import rules
-from .parts import KIND, NETWORK, ROUTER, RULE, SUBNETWORK, Found, Write, network_of, read_pods_range, read_ranges
+from .parts import (
+    KIND,
+    NETWORK,
+    ROUTER,
+    RULE,
+    SUBNETWORK,
+    Found,
+    Write,
+    list_added_nats,
+    network_of,
+    read_pods_range,
+    read_ranges,
+)
 from .wanted import DEFAULT_MTU, PODS, Subnetwork, Vpc, WantedNetwork, derive_name
 
 _GOOGLES_MTU = 1460
 _NAT_BILL = "by the hour for its address and for each VM that uses it, and for traffic"
+_RULE_OPTIONS = {"internal": "internal_rule", "iap": "iap_rule"}  # The rules that a network gets unasked.
 _NEVER_REPLACED = "That cannot change, and a network is never replaced. Use another name, or keep what it has."
 
 
@@ -110,7 +123,7 @@ def _plan_new_subnetwork(plan: VpcPlan, wanted: Subnetwork) -> None:
     cidr = wanted.cidr or wanted.default_cidr
     if cidr is None:
         raise InputError("cidr must be set to create it, such as to 10.0.0.0/18.")
-    pods = wanted.pods or wanted.default_pods
+    pods = wanted.pods or _choose_pods_range(plan, wanted)
     _refuse_overlap(plan, "cidr", cidr)
     fields: Json = {"ipCidrRange": str(cidr), "privateIpGoogleAccess": bool(wanted.private_google_access)}
     shown: Json = {"cidr": str(cidr), "private_google_access": fields["privateIpGoogleAccess"]}
@@ -120,6 +133,13 @@ def _plan_new_subnetwork(plan: VpcPlan, wanted: Subnetwork) -> None:
         shown["pods_cidr"] = str(pods)
     plan.ranges[wanted.name] = (cidr, pods)
     plan.create(SUBNETWORK, wanted.name, fields, shown)
+
+
+def _choose_pods_range(plan: VpcPlan, wanted: Subnetwork) -> IPv4Network | None:
+    """It also avoids the region's other networks if it can, since a VM may have a card in each."""
+    neighbours = [*_list_subnetworks(plan), *plan.found.list_in_region(SUBNETWORK, plan.wanted.region)]
+    taken = [each for subnetwork in neighbours for each in read_ranges(subnetwork).values()]
+    return min(wanted.pods_choices, key=lambda choice: any(map(choice.overlaps, taken)), default=None)
 
 
 def _plan_subnetwork_edits(plan: VpcPlan, wanted: Subnetwork, found: Item) -> None:
@@ -160,22 +180,35 @@ def _plan_rule(plan: VpcPlan, own_name: str, traffic: rules.Traffic | None) -> N
     if traffic is None:
         rule = plan.found.get(RULE, name)
         if rule and network_of(rule) == plan.vpc.name:
-            plan.delete(rule, rules.read_traffic(rule.body).describe())
+            plan.delete(rule, rules.describe_rule(rule.body))
         return
     rule = plan.find_part(RULE, name)
-    if rule and not rules.lets_in(rule.body):
-        raise InputError(f"its {rule} exists, but is not one that lets traffic in. Rename or delete that rule.")
-    if rule and rules.is_exactly(rule.body, traffic):
+    # A default must neither widen nor narrow a rule that somebody else wrote.
+    if rule and (plan.is_ours(rule) or own_name not in _RULE_OPTIONS):
+        _plan_rule_edit(plan, rule, traffic)
+    elif not _is_rule_needed(plan, traffic):
         return
-    if rule:
-        before = rules.read_traffic(rule.body).describe() | ({"disabled": True} if rule.body.get("disabled") else {})
-        plan.writes.append(
-            Write("patch", rule, {**traffic.format_body(), "disabled": False}, before, traffic.describe())
+    elif rule:
+        needed = traffic.describe()
+        raise InputError(
+            f"its {rule} does not let {', '.join(needed['allow'])} from {', '.join(needed['sources'])} reach every VM. "
+            f"It is left alone, as {NOT_MADE_BY_US}. Change it by hand, or set {_RULE_OPTIONS[own_name]}: false."
         )
-    elif _is_rule_needed(plan, traffic):
-        plan.create(RULE, name, {"direction": "INGRESS", **traffic.format_body()}, traffic.describe())
     else:
-        return
+        plan.create(RULE, name, {"direction": "INGRESS", **traffic.format_body()}, traffic.describe())
+        _warn_if_public(plan, name, traffic)
+
+
+def _plan_rule_edit(plan: VpcPlan, rule: Item, traffic: rules.Traffic) -> None:
+    if not rules.lets_in(rule.body):
+        raise InputError(f"its {rule} exists, but is not one that lets traffic in. Rename or delete that rule.")
+    before, after = rules.describe_rule(rule.body), traffic.describe()
+    if before != after:
+        plan.writes.append(Write("patch", rule, rules.format_patch(rule.body, traffic), before, after))
+        _warn_if_public(plan, rule.name, traffic)
+
+
+def _warn_if_public(plan: VpcPlan, name: str, traffic: rules.Traffic) -> None:
     if any(source.prefixlen == 0 for source in traffic.sources):
         plan.warnings.append(f"The firewall rule {name} is open to the whole internet.")
 
@@ -195,11 +228,19 @@ def _plan_nat(plan: VpcPlan) -> None:
     routers = [router for router in plan.found.list_parts(ROUTER, plan.vpc.name) if router.place == plan.wanted.region]
     if not plan.vpc.nat:
         for router in (router for router in routers if router.name == name):
+            if plan.is_ours(router) and (added := list_added_nats(router)):
+                raise InputError(f"nat: false would delete its {router}, and so the {added[0]}. Move that NAT first.")
             plan.delete(router, {"nat": True})
         return
     nats = [nat for router in routers for nat in router.body.get("nats", ())]
     if any(_serves(nat, subnetwork) for nat in nats):
         return
+    existing = plan.find_part(ROUTER, name)
+    if existing and not plan.is_ours(existing):
+        raise InputError(
+            f"its {existing} has no NAT for the subnetwork {subnetwork}. It is left alone, as {NOT_MADE_BY_US}. "
+            "Add the subnetwork to a NAT by hand, or set nat: false."
+        )
     nat: Json = {"name": name, "natIpAllocateOption": "AUTO_ONLY"}
     if nats or (plan.network and not plan.is_ours(plan.network)):
         # Other people's subnetworks must not get a way to the internet from us.
@@ -209,7 +250,7 @@ def _plan_nat(plan: VpcPlan) -> None:
     else:
         nat["sourceSubnetworkIpRangesToNat"] = "ALL_SUBNETWORKS_ALL_IP_RANGES"
     shown = {"nat": True, "billed": _NAT_BILL}
-    if existing := plan.find_part(ROUTER, name):
+    if existing:
         kept = [each for each in existing.body.get("nats", ()) if each["name"] != name]
         plan.writes.append(Write("patch", existing, {"nats": [*kept, nat]}, {"nat": False}, shown))
     else:
@@ -218,5 +259,9 @@ def _plan_nat(plan: VpcPlan) -> None:
 
 def _serves(nat: Json, subnetwork: str) -> bool:
     is_for_all = nat.get("sourceSubnetworkIpRangesToNat", "").startswith("ALL_SUBNETWORKS")
-    is_listed = any(last_segment(each["name"]) == subnetwork for each in nat.get("subnetworks", ()))
-    return nat.get("type", "PUBLIC") == "PUBLIC" and (is_for_all or is_listed)
+    is_listed = any(
+        last_segment(each["name"]) == subnetwork and each.get("sourceIpRangesToNat") != ["LIST_OF_SECONDARY_IP_RANGES"]
+        for each in nat.get("subnetworks", ())
+    )
+    is_for_vms = "ENDPOINT_TYPE_VM" in nat.get("endpointTypes", ["ENDPOINT_TYPE_VM"])
+    return nat.get("type", "PUBLIC") == "PUBLIC" and is_for_vms and (is_for_all or is_listed)

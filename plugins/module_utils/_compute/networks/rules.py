@@ -21,6 +21,9 @@ _BY_NUMBER = {"1": "icmp", "6": "tcp", "17": "udp", "132": "sctp"}
 _FIRST_PORT, _LAST_PORT = 1, 65535
 _KEYS = ("name", "sources", "allow", "target_tags", "state")
 _LONGEST_NAME = 30
+# These change whom a rule lets in, or to where. Ours have none.
+_OTHER_SOURCES = ("sourceTags", "sourceServiceAccounts")
+_OTHER_TARGETS = ("targetServiceAccounts", "destinationRanges")
 
 
 @dataclass(frozen=True, order=True)
@@ -88,15 +91,19 @@ def parse_rule(item: object) -> tuple[str, Traffic | None]:
     openings = frozenset(_parse_openings(keys.get("allow")))
     if not openings:
         raise InputError("allow must be set, such as to tcp:443.")
+    if Opening("all") in openings:  # It says everything, so it stands alone.
+        openings = frozenset({Opening("all")})
     return name, Traffic(frozenset(sources), openings, frozenset(parse_names("target_tags", keys.get("target_tags"))))
 
 
 def _parse_openings(value: object) -> Iterator[Opening]:
     for item in values.as_list(value):
         if isinstance(item, Mapping):  # YAML reads `tcp: 22` so.
-            item = [f"{protocol}:{port}" for protocol, ports in item.items() for port in values.split_list(ports)]
-        for word in values.split_list(re.sub(r":\s+", ":", item) if isinstance(item, str) else item):
-            yield _parse_opening(word)
+            for protocol, ports in item.items():
+                yield from (_parse_opening(f"{protocol}:{port}") for port in values.split_list(ports) or [""])
+        else:
+            words = values.split_list(re.sub(r":\s+", ":", item) if isinstance(item, str) else item)
+            yield from map(_parse_opening, words)
 
 
 def _parse_opening(word: object) -> Opening:
@@ -124,9 +131,17 @@ def read_traffic(rule: Json) -> Traffic:
     return Traffic(frozenset(sources), frozenset(openings), frozenset(rule.get("targetTags", ())))
 
 
-def is_exactly(rule: Json, traffic: Traffic) -> bool:
-    has_ipv6_source = any(":" in source for source in rule.get("sourceRanges", ()))
-    return read_traffic(rule) == traffic and not has_ipv6_source and not rule.get("disabled")
+def describe_rule(rule: Json) -> Json:
+    """Its traffic, and whatever else it has that ours never do."""
+    shown = read_traffic(rule).describe()
+    shown["sources"] += [source for source in rule.get("sourceRanges", ()) if ":" in source]
+    return shown | {key: rule[key] for key in ("disabled", *_OTHER_SOURCES, *_OTHER_TARGETS) if rule.get(key)}
+
+
+def format_patch(rule: Json, traffic: Traffic) -> Json:
+    """A patch keeps every field that it does not name."""
+    cleared: Json = {key: [] for key in (*_OTHER_SOURCES, *_OTHER_TARGETS) if rule.get(key)}
+    return {**traffic.format_body(), **cleared, "disabled": False}
 
 
 def lets_in(rule: Json) -> bool:
@@ -134,5 +149,5 @@ def lets_in(rule: Json) -> bool:
 
 
 def already_allows(rule: Json, traffic: Traffic) -> bool:
-    is_in_force = lets_in(rule) and not rule.get("disabled") and not rule.get("targetServiceAccounts")
+    is_in_force = lets_in(rule) and not any(rule.get(key) for key in ("disabled", *_OTHER_TARGETS))
     return is_in_force and read_traffic(rule).covers(traffic)

@@ -56,7 +56,7 @@ class Subnetwork:
     cidr: IPv4Network | None
     default_cidr: IPv4Network | None = None
     pods: IPv4Network | None = None
-    default_pods: IPv4Network | None = None
+    pods_choices: tuple[IPv4Network, ...] = ()  # For the default.
     private_google_access: bool | None = None
 
 
@@ -95,9 +95,17 @@ def derive_name(name: str, suffix: str) -> str:
     return name[: _LONGEST_NAME - len(tail)] + tail
 
 
+def name_gvnic(name: str) -> str:
+    """The ordinary network that goes with one for RDMA."""
+    return derive_name(name, "gvnic")
+
+
 def parse_network(options: Mapping[str, Any]) -> WantedNetwork:
     given = values.without_blanks(options)
     name = parse_name("name", given["name"])
+    if given["state"] == "absent":  # The name is enough, so no other mistake is in the way.
+        place = str(given.get("region") or given.get("zone") or "").strip().lower()
+        return WantedNetwork(name, region_of(place), (Vpc(name, ()),), None, "absent", given["disrupt"])
     zone = parse_zone("zone", given["zone"]) if "zone" in given else None
     values.refuse_missing(given, ["zone"] if "rdma_for" in given else ["region"])
     region = parse_region("region", given.get("region") or region_of(zone or ""))
@@ -124,12 +132,12 @@ def _parse_own_range(option: str, value: object, smallest: int = 29) -> IPv4Netw
 
 def _parse_ordinary(name: str, given: Mapping[str, Any]) -> Vpc:
     cidr = _parse_own_range("cidr", given["cidr"]) if "cidr" in given else None
-    has_pods = str(given.get("pods_cidr")).strip().lower() != "none" or "pods_cidr" not in given
+    has_pods = str(given.get("pods_cidr", "")).strip().lower() not in ("none", "false", "no", "off")
     pods = _parse_own_range("pods_cidr", given["pods_cidr"], 24) if has_pods and "pods_cidr" in given else None
     if cidr and pods and cidr.overlaps(pods):
         raise InputError(f"pods_cidr {pods} overlaps cidr {cidr}. Move one, or leave pods_cidr out to have one chosen.")
-    default_pods = _POD_RANGES[0] if has_pods else None  # check_together() moves it out of the way.
-    subnetwork = Subnetwork(name, cidr, None, pods, default_pods, given.get("private_google_access", True))
+    pods_choices = tuple(_POD_RANGES) if has_pods else ()  # check_together() narrows them down.
+    subnetwork = Subnetwork(name, cidr, None, pods, pods_choices, given.get("private_google_access", True))
     own_rules = values.parse_each("firewall_rules", given.get("firewall_rules", []), parse_rule, _MOST_RULES)
     rules = [("iap", IAP_TRAFFIC if given.get("iap_rule", True) else None), *own_rules]
     if {"internal", "iap"} & {rule_name for rule_name, _traffic in own_rules}:
@@ -153,12 +161,12 @@ def _parse_rdma(name: str, profile: str, family: Family, given: Mapping[str, Any
     rdma = Vpc(name, cards, profile, internal_rule=None if family.rdma_profile == "roce" else internal_rule)
     if not family.has_second_gvnic:
         return (rdma,)
-    second = Vpc(derive_name(name, "gvnic"), (make_subnetwork("gvnic", _GVNIC_PART),), internal_rule=internal_rule)
+    second = Vpc(name_gvnic(name), (make_subnetwork("gvnic", _GVNIC_PART),), internal_rule=internal_rule)
     return second, rdma
 
 
 def check_together(networks: Sequence[WantedNetwork]) -> list[WantedNetwork]:
-    """Returns them with default ranges for pods that overlap no other range."""
+    """Returns them with choices for the range of pods that overlap no other range, and none of another's choices."""
     values.refuse_duplicates("network", (vpc.name for network in networks for vpc in network.vpcs))
     present = [network for network in networks if network.state == "present"]
     values.refuse_duplicates(
@@ -171,14 +179,14 @@ def check_together(networks: Sequence[WantedNetwork]) -> list[WantedNetwork]:
 
     taken = [each for network in present for each in _list_ranges(network)]
     free = [candidate for candidate in _POD_RANGES if not any(candidate.overlaps(each) for each in taken)]
-    placed = []
-    for index, network in enumerate(networks):
-        vpc = network.vpcs[0]
-        if vpc.subnetworks[0].default_pods:
-            subnetwork = replace(vpc.subnetworks[0], default_pods=free[index % len(free)] if free else None)
-            network = replace(network, vpcs=(replace(vpc, subnetworks=(subnetwork,)),))
-        placed.append(network)
-    return placed
+    return [_offer_pods(network, free[index :: len(networks)] or free) for index, network in enumerate(networks)]
+
+
+def _offer_pods(network: WantedNetwork, choices: Sequence[IPv4Network]) -> WantedNetwork:
+    if not any(subnetwork.pods_choices for subnetwork in network.subnetworks):
+        return network
+    (vpc,), (subnetwork,) = network.vpcs, network.subnetworks
+    return replace(network, vpcs=(replace(vpc, subnetworks=(replace(subnetwork, pods_choices=tuple(choices)),)),))
 
 
 def _list_ranges(network: WantedNetwork) -> Iterator[IPv4Network]:
