@@ -14,7 +14,7 @@ import yaml
 
 COLLECTION = "flexstart.gcp"
 # Their variables have no argument spec, so each is found by its prefix.
-PLAYBOOK_VARIABLE = re.compile(r"(?<![\w.])(?:awx|image|request|status|teardown)_[a-z_]+\b(?!\.yml)")
+PLAYBOOK_VARIABLE = re.compile(r"(?<![\w.])(?:awx|doctor|image|request|status|teardown)_[a-z_]+\b(?!\.yml)")
 
 
 def collect(root):
