@@ -16,6 +16,8 @@ bugfixes:
     Slices are replaced a few at a time, and the first failure stops the rest. A replacement takes longer for it, and
     C(wait=false) waits for all but the trial pool's removal.
   - gke_tpu_nodepool - a replacement inherits every field that GKE does not derive, also after a failure, a kill or a timeout.
+    That includes fields that only GKE's beta API has.
+  - gke_tpu_nodepool - a pool that makes way for slices, or the other way round, goes only once its successors work.
   - gke_tpu_nodepool - a replacement no longer asks for the networks that GKE made for an accelerator network profile.
   - gke_tpu_nodepool - an item no longer takes over a slice of a group that the task does not list. A former slice that is
     listed on its own gets a node label, and no longer goes with its group.

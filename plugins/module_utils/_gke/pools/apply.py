@@ -23,7 +23,6 @@ from .targets import find_drift, overlay
 from .trials import name_trial, read_stamp
 
 _SETTLE = "wait out what another run left going"
-_PROVE = "make the trial pool"
 _AWAIT = "wait for the last write"
 _VERIFY = "see what came of it"
 _END_TRIAL = "remove the trial pool"
@@ -42,11 +41,11 @@ def list_steps(plan: PoolPlan, wait: bool) -> list[Step]:
     if plan.is_spared:
         return []
     steps = [Step(plan.new_policy, ("create_policy",))] if plan.new_policy else []
-    waits_for_pool = wait or _has_trial(plan)
+    waits_for_pool = _waits_for_pool(plan, wait)
     if plan.writes or waits_for_pool:
         steps.append(Step(_SETTLE))
     if plan.new_trial:
-        steps.append(Step(_PROVE))
+        steps.append(Step(plan.new_trial))
     for write in plan.writes:
         is_left_running = not waits_for_pool and write is plan.writes[-1]
         steps += [write] if is_left_running else [write, Step(_AWAIT)]
@@ -64,6 +63,10 @@ def list_tidy_up(plan: PoolPlan) -> list[Step]:
 
 def _has_trial(plan: PoolPlan) -> bool:
     return bool(plan.new_trial or plan.found_trial)
+
+
+def _waits_for_pool(plan: PoolPlan, wait: bool) -> bool:
+    return wait or _has_trial(plan) or plan.must_work_first
 
 
 def explain_breakage(pool: Json) -> FlexstartError:
@@ -96,19 +99,24 @@ class PoolWriter:
         self._plan = plan
         self._wait = wait
         self._client = client
-        self._may_have_deleted = False
+        self._has_deleted = False
+
+    @property
+    def _may_have_deleted(self) -> bool:
+        return self._has_deleted or self.pool.is_in_doubt
 
     def take(self, step: Step, before_retry: Callable[[], None]) -> None:
         named_steps = {
             _SETTLE: self._prepare,
-            _PROVE: self._prove,
             _AWAIT: self.pool.await_operation,
             _VERIFY: self._verify,
             _END_TRIAL: self._end_trial,
             _ABANDON_TRIAL: self._abandon_trial,
         }
         try:
-            if isinstance(step.does, Write):
+            if step.does is self._plan.new_trial:
+                self._prove(step.does)
+            elif isinstance(step.does, Write):
                 self._send(step.does, before_retry)
             else:
                 named_steps[step.does]()
@@ -140,13 +148,13 @@ class PoolWriter:
         if self._client.deadline.expired():
             raise self._client.out_of_time(f"{self._plan.action} pool {self._plan.name}", "its turn had not come.")
 
-    def _prove(self) -> None:
-        body = self._plan.new_trial or {}
+    def _prove(self, creation: Write) -> None:
+        body = creation.pool
         trial = self.trial.settle()
         if trial and (is_broken(trial) or read_stamp(trial) != read_stamp(body)):
             self._delete_trial(wait=True)
         if self.trial.pool is None:
-            self.trial.send(Write("create", {"nodePool": body}))
+            self.trial.send(creation)
             self.trial.await_operation()
             self.trial.read()
         trial = self.trial.settle()
@@ -163,7 +171,7 @@ class PoolWriter:
         plan = self._plan
         if plan.writes:
             self.pool.read()
-        if not (self._wait or _has_trial(plan)):
+        if not _waits_for_pool(plan, self._wait):
             return
         pool = self.pool.settle()
         if plan.after is None and pool is not None:
@@ -172,6 +180,8 @@ class PoolWriter:
             raise FlexstartError(f"Pool {plan.name} was deleted by someone else meanwhile. Run again.")
         if plan.makes_pool and pool and is_broken(pool):
             raise FlexstartError(f"Could not create pool {plan.name}: {_find_cause(pool)}")
+        if plan.must_work_first and pool and is_broken(pool):
+            raise FlexstartError(f"Pool {plan.name} does not work: {_find_cause(pool)}")
 
     def _end_trial(self) -> None:
         self._delete_trial(self._wait)
@@ -191,13 +201,12 @@ class PoolWriter:
                 raise _DoneAlready
             before_retry()
 
-        if write.method == "delete" and self._plan.new_trial:
-            self._may_have_deleted = True
-            if self._is_replaced_already():
-                return
-        with suppress(_DoneAlready):
-            if not self.pool.send(write, look_again) and write.method == "create":
-                self._adopt()
+        is_deletion = write.method == "delete"
+        if not (is_deletion and self._plan.new_trial and self._is_replaced_already()):
+            with suppress(_DoneAlready):
+                if not self.pool.send(write, look_again) and write.method == "create":
+                    self._adopt()
+        self._has_deleted |= is_deletion
 
     def _is_old_pool(self, pool: Json | None) -> bool:
         """Whether it is the very pool that the plan saw, and not on its way out."""

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from itertools import filterfalse
 from typing import Any
@@ -22,6 +23,7 @@ from .settings import (
 )
 
 _RESERVATION_KEY = "compute.googleapis.com/reservation-name"
+_GENERATED_POD_RANGE = re.compile(r"gke-.+-[0-9a-f]{8}")  # People call their own gke-pods and the like.
 
 
 def make_pool(name: str, group: str, target: PoolSettings, wanted: PoolSettings, model: Json | None) -> Json:
@@ -42,7 +44,7 @@ def make_pool(name: str, group: str, target: PoolSettings, wanted: PoolSettings,
         "diskType": target.disk_type,
         "diskSizeGb": target.disk_size_gb,
     }
-    if wanted.secure_boot is not None and not read_field(inherited, ("config", "shieldedInstanceConfig")):
+    if wanted.secure_boot is not None and "shieldedInstanceConfig" not in inherited.get("config", {}):
         # GKE's default, which it drops once it is given this object.
         config["shieldedInstanceConfig"] = {"enableIntegrityMonitoring": True}
     pool = {
@@ -54,7 +56,7 @@ def make_pool(name: str, group: str, target: PoolSettings, wanted: PoolSettings,
         "management": _describe_management(target),
         "queuedProvisioning": {"enabled": True} if target.queued_provisioning else None,
     }
-    networks = {"additionalNodeNetworkConfigs": target.additional_networks}
+    networks = {"additionalNodeNetworkConfigs": _describe_networks(target, inherited)}
     body = {
         **_overwrite(inherited, pool),
         "config": _overwrite(inherited.get("config", {}), config),
@@ -79,7 +81,7 @@ def _inherit(model: Json, target: PoolSettings) -> Json:
     if is_short_lived or target.capacity == "flex_start":
         pool.pop("upgradeSettings", None)
     # A range that GKE made is the cluster's default, or goes away with its pool.
-    if network.get("podRange", "").startswith("gke-"):
+    if _GENERATED_POD_RANGE.fullmatch(network.get("podRange", "")):
         del network["podRange"]
     network.pop("podIpv4CidrBlock", None)
     network.pop("createPodRange", None)
@@ -153,6 +155,13 @@ def _describe_autoscaling(target: PoolSettings, old: Json) -> Json:
         "maxNodeCount": target.max_nodes,
         "locationPolicy": scaling.get("locationPolicy", "ANY") if is_free else "ANY",
     }
+
+
+def _describe_networks(target: PoolSettings, inherited: Json) -> list[Json]:
+    """A network that stays keeps its other fields."""
+    entries = read_field(inherited, ("networkConfig", "additionalNodeNetworkConfigs")) or ()
+    old = {(entry.get("network"), entry.get("subnetwork")): entry for entry in entries}
+    return [old.get((entry["network"], entry["subnetwork"]), entry) for entry in target.additional_networks or ()]
 
 
 def _describe_management(target: PoolSettings) -> Json:

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..._core.errors import DeadlineExceeded
 from ..._gcp.client import Client, Json
 from ..._gcp.errors import ApiError
 from ..._gcp.operations import wait_for
@@ -22,6 +23,7 @@ class PoolCalls:
         """`title` stands for the pool in messages."""
         self.pool = found  # As last read.
         self.operation: Json | None = None  # Of the last write, until it is waited for.
+        self.is_in_doubt = False  # Whether a write got no clear answer, and so may yet take effect.
         self._client = client
         self._container = client.api("container")
         self._cluster = cluster
@@ -59,6 +61,7 @@ class PoolCalls:
         """False if the pool to create was there already, or the one to delete was gone."""
 
         def on_retry(error: ApiError) -> None:
+            self.is_in_doubt |= _is_inconclusive(error)
             if error.busy:
                 self.note(f"waiting for its turn ({error.detail})")
             before_retry()
@@ -67,9 +70,14 @@ class PoolCalls:
         parent = self._cluster.path(self._client.project)
         where: Json = {"parent": parent} if write.method == "create" else {"name": self._path}
         method = f"{_POOLS}.{write.method}"
+        api = self._client.api("container", write.api_version)
         try:
-            self.operation = self._container.call(method, write.body, action=self._action, on_retry=on_retry, **where)
+            self.operation = api.call(method, write.body, action=self._action, on_retry=on_retry, **where)
+        except DeadlineExceeded:
+            self.is_in_doubt = True
+            raise
         except ApiError as error:
+            self.is_in_doubt |= _is_inconclusive(error)
             if (write.method, error.status) not in (("create", 409), ("delete", 404)):
                 raise
             return False
@@ -85,3 +93,8 @@ class PoolCalls:
 
     def note(self, state: str = "") -> None:
         progress.note(self._name, state)
+
+
+def _is_inconclusive(error: ApiError) -> bool:
+    """A busy GKE has not taken the write. After a fault or a lost reply, nobody knows."""
+    return error.transient and not error.busy

@@ -14,7 +14,6 @@ from ..._tpu.shapes import is_tpu_machine
 from .model import PoolPlan
 from .resource import group_of, is_requested
 from .survey import Survey
-from .trials import recall_pool
 from .wanted import WantedPool
 
 
@@ -34,7 +33,7 @@ class Claims:
         survey = self._survey
         surplus = self._list_unclaimed(wanted.name)
         names = [*wanted.pool_names, *surplus]
-        models = {name: model for name in names if (model := self._find_model(name))}
+        models = {name: model for name in names if (model := survey.find_model(name))}
         siblings = (pool for pool in models.values() if _has_tpus(pool) and group_of(pool) in (None, wanted.name))
         sibling = next(siblings, None)
         return [
@@ -68,13 +67,6 @@ class Claims:
     def _list_unclaimed(self, group: str | None) -> list[str]:
         return [name for name in self._members.get(group, ()) if name not in self._claimed]
 
-    def _find_model(self, name: str) -> Json | None:
-        pool, trial = self._survey.pools.get(name), self._survey.trials.get(name)
-        # A pool on its way out has already lost its size.
-        if trial and (pool is None or pool.get("status") == "STOPPING"):
-            return recall_pool(trial)
-        return pool
-
     def _check_other_group(self, plan: PoolPlan, group: str) -> None:
         wanted = plan.wanted
         if wanted.slices:
@@ -100,9 +92,8 @@ class Claims:
         # Beside a plain pool, a name such as v6e-16 alone is no sign of slices.
         if not namesakes or not (wanted.slices or f"{wanted.name}-0" in namesakes):
             return
-        first_pool = f"{wanted.name}-0" if wanted.slices is None else wanted.name
-        if wanted.state == "present" and plan.model is None and first_pool in namesakes:
-            fix = "leave slices out" if wanted.slices else f"set slices: {len(namesakes)}"
+        is_new = wanted.state == "present" and not (plan.found or plan.found_trial or wanted.name in self._members)
+        if is_new and (fix := self._advise_on_adoption(wanted, namesakes)):
             raise InputError(
                 f"another tool made {first_few(namesakes)}, and this would be a second, billed pool beside that. "
                 f"To adopt what is there, {fix}. For a new pool, use another name."
@@ -111,6 +102,16 @@ class Claims:
             f"Another tool made {first_few(namesakes)}, which {wanted.name} does not cover. Those pools stay, and may "
             "be billed. To manage or remove them, list them by name or cover them with slices."
         )
+
+    def _advise_on_adoption(self, wanted: WantedPool, namesakes: Sequence[str]) -> str | None:
+        """What to do if the namesakes are the wanted pools, numbered in another way. None if nothing suggests so."""
+        if wanted.slices is None:
+            return f"set slices: {len(namesakes)}"
+        if wanted.name in namesakes:
+            return "leave slices out"
+        counts_from_one = f"{wanted.name}-1" in self._members[None]
+        has_leading_zeros = any(name.startswith(f"{wanted.name}-0") for name in namesakes)
+        return "list each by its name" if counts_from_one or has_leading_zeros else None
 
 
 def _heed_request(plan: PoolPlan) -> None:

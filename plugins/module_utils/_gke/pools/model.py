@@ -11,6 +11,7 @@ from ..._core.converge import Step
 from ..._core.differences import Difference
 from ..._gcp.client import Json
 from ..._gcp.tables import Item
+from .beta import STABLE
 from .resource import group_of
 from .settings import PoolSettings
 from .survey import Survey
@@ -22,6 +23,12 @@ class Write:
     method: str  # Of nodePools.
     body: Json | None = None
     idle_up_to: int = 0  # In a step that is only_if_idle, the nodes that each zone may have.
+    api_version: str = STABLE
+
+    @property
+    def pool(self) -> Json:
+        """The pool that it creates."""
+        return dict((self.body or {})["nodePool"])
 
 
 @dataclass
@@ -42,10 +49,11 @@ class PoolPlan:
     drift: list[Difference] = field(default_factory=list)
     action: str | None = None
     new_policy: Item | None = None
-    new_trial: Json | None = None
+    new_trial: Write | None = None
     writes: list[Step] = field(default_factory=list)
     stage: int = 0
     chain: Hashable = None
+    must_work_first: bool = False  # Another pool is deleted only once this one is seen to work.
 
     use: str | None = None
     blocker: str | None = None
@@ -61,6 +69,12 @@ class PoolPlan:
     @property
     def makes_pool(self) -> bool:
         return self.action in ("create", "replace")
+
+    @property
+    def makes_way(self) -> bool:
+        """Whether it is a pool whose place slices take, or a slice whose place a pool takes."""
+        is_of_other_form = self.wanted.slices is None or self.name == self.wanted.name
+        return self.is_surplus and self.wanted.state == "present" and is_of_other_form
 
     def add_write(self, write: Write, only_if_idle: bool = False) -> None:
         self.writes.append(Step(write, (str(self.action),), only_if_idle))

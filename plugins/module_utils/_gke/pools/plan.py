@@ -9,13 +9,14 @@ from dataclasses import replace
 
 from ..._compute.policies import HIGH_THROUGHPUT, new_policy
 from ..._core.disrupt import IF_IDLE, Permit, ask_permit
-from ..._core.durations import format_duration
+from ..._core.durations import MAX_RUN_DURATION, format_duration
 from ..._core.errors import DisruptionRefused, InputError, located, try_each
 from ..._gcp.client import Json
 from ..._gcp.errors import ApiError
 from ..._gcp.tables import Item
 from ..._tpu.shapes import Shape
 from . import edits, targets
+from .beta import BETA, STABLE
 from .bodies import make_pool
 from .claims import Claims
 from .lookups import Catalogue
@@ -51,6 +52,7 @@ def plan_pools(wanted: Sequence[WantedPool], survey: Survey, catalogue: Catalogu
 
     try:
         plans = try_each(complete, [plan for pool in wanted for plan in claims.start_plans(pool)])
+        plans = _put_off_twins(plans)
         _check_flex_start(plans, survey)
     except (InputError, DisruptionRefused) as error:
         raise type(error)(f"{error.msg}\nNothing was changed.") from error
@@ -67,6 +69,19 @@ def needs_existing_pool(wanted: WantedPool) -> bool:
     except InputError:
         return True
     return False
+
+
+def _put_off_twins(plans: Sequence[PoolPlan]) -> list[PoolPlan]:
+    """While `defer` keeps a pool, what is to take its place is not made."""
+    staying = {plan.wanted.name: plan.name for plan in plans if plan.makes_way and plan.pending}
+
+    def put_off(plan: PoolPlan) -> PoolPlan:
+        if plan.action != "create" or plan.found_trial or plan.wanted.name not in staying:
+            return plan
+        reason = f"it would be a second, billed pool beside {staying[plan.wanted.name]}, which cannot go yet."
+        return PoolPlan(plan.name, plan.wanted, plan.survey, plan.found, pending=[reason])
+
+    return list(map(put_off, plans))
 
 
 def _plan_removal(plan: PoolPlan) -> None:
@@ -177,16 +192,23 @@ def _describe_new_pool(plan: PoolPlan, old: PoolSettings, shape: Shape) -> PoolS
 
 def _plan_creation(plan: PoolPlan, target: PoolSettings) -> None:
     plan.action, plan.after = "create", target
-    body = make_pool(plan.name, plan.wanted.name, target, plan.wanted.settings, plan.model)
-    plan.add_write(Write("create", {"nodePool": body}))
+    plan.add_write(_request_pool(plan, target))
 
 
 def _plan_replacement(plan: PoolPlan, target: PoolSettings, permit: Permit) -> None:
     plan.action, plan.after = "replace", target
-    body = make_pool(plan.name, plan.wanted.name, target, plan.wanted.settings, plan.model)
-    plan.new_trial = make_trial(body)
+    creation = _request_pool(plan, target)
+    plan.new_trial = replace(creation, body={"nodePool": make_trial(creation.pool)})
     plan.add_write(Write("delete"), permit.only_if_idle)
-    plan.add_write(Write("create", {"nodePool": body}))
+    plan.add_write(creation)
+
+
+def _request_pool(plan: PoolPlan, target: PoolSettings) -> Write:
+    model = plan.survey.find_model(plan.model["name"], with_beta_fields=True) if plan.model else None
+    if model and (failure := plan.survey.beta_failure):
+        plan.warnings.append(f"Fields that only GKE's beta API shows are not inherited. {failure}")
+    body = make_pool(plan.name, plan.wanted.name, target, plan.wanted.settings, model)
+    return Write("create", {"nodePool": body}, api_version=STABLE if model == plan.model else BETA)
 
 
 def _check_run_duration(plan: PoolPlan, target: PoolSettings) -> None:
@@ -205,6 +227,7 @@ def _check_run_duration(plan: PoolPlan, target: PoolSettings) -> None:
             f"{wanted.name} is queued, so its jobs carry the run duration, and a new pool does not. "
             f"To keep {duration}, set max_run_duration: {duration}."
         )
+        plan.after = replace(target, max_run_duration=MAX_RUN_DURATION)
 
 
 def _check_flex_start(plans: Sequence[PoolPlan], survey: Survey) -> None:

@@ -13,11 +13,13 @@ from ..._core.errors import InputError
 from ..._core.names import region_of
 from ..._gcp.api_fields import read_field
 from ..._gcp.client import Client, Json
+from ..._gcp.errors import ApiError
 from ..._gcp.resources import read_item, refuse_unready
 from ..._gcp.tables import Item
+from .beta import BETA, add_beta_fields
 from .resource import policy_of, read_settings
 from .settings import PoolSettings
-from .trials import find_tried_pool
+from .trials import find_tried_pool, recall_pool
 from .wanted import ClusterId
 
 # What a pool that does not say has, in GKE's current and older words.
@@ -47,6 +49,7 @@ class Survey:
                 "and location. location is the cluster's own region or zone; the TPUs' zone goes in zone."
             )
         self.exists = found is not None
+        self.beta_failure: str | None = None
         found = found or {}
         listed = found.get("nodePools", ())
         self.pools: dict[str, Json] = {pool["name"]: pool for pool in listed if not find_tried_pool(pool)}
@@ -56,6 +59,18 @@ class Survey:
         self.autopilot: bool = found.get("autopilot", {}).get("enabled", False)
         self.has_workload_identity = bool(read_field(found, ("workloadIdentityConfig", "workloadPool")))
         self.has_private_nodes = any(read_field(found, path) for path in _PRIVATE_NODES)
+
+    def find_model(self, name: str, with_beta_fields: bool = False) -> Json | None:
+        """What a new pool inherits from: the pool of this name or, once that is deleted, its trial."""
+        pool, trial = self.pools.get(name), self.trials.get(name)
+        if pool and with_beta_fields:
+            pool = add_beta_fields(pool, self._beta_pools.get(name))
+        if trial and with_beta_fields:
+            trial = add_beta_fields(trial, self._beta_pools.get(trial["name"]))
+        # A pool on its way out has already lost its size.
+        if trial and (pool is None or pool.get("status") == "STOPPING"):
+            return recall_pool(trial)
+        return pool
 
     def settings(self, pool: Json, api_fields: Json | None = None) -> PoolSettings:
         name = policy_of(pool)
@@ -112,6 +127,18 @@ class Survey:
     @cached_property
     def _policies(self) -> dict[str, Item]:
         return {policy.name: policy for policy in list_policies(self._client, self.region)}
+
+    @cached_property
+    def _beta_pools(self) -> dict[str, Json]:
+        api, parent = self._client.api("container", BETA), self.cluster.path(self.project)
+        try:
+            listing = api.call("projects.locations.clusters.nodePools.list", parent=parent)
+        except ApiError as error:
+            if error.transient:
+                raise
+            self.beta_failure = error.msg
+            return {}
+        return {pool["name"]: pool for pool in listing.get("nodePools", ())}
 
     @cached_property
     def _running(self) -> list[Json]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ..discovery import document
 from ..errors import ApiError, Json
 from ..messages import Request
-from ..service import control, serves
+from ..service import Api, control, serves
 from ..world import PROJECT, region_of
 from . import gke_rules as rules
 from .compute import LINK as COMPUTE_LINK
@@ -23,6 +23,8 @@ _POOLS = f"{METHOD}.clusters.nodePools"
 _DEFAULT_POOL = "default-pool"
 _ADDRESS_FIELDS = ("name", "projectId", "zone", "clusterId", "nodePoolId", "etag", "nodeConfigUpdateMode")
 _WRAPPED_FIELDS = {"labels": "labels", "resourceLabels": "labels", "taints": "taints", "tags": "tags"}
+_BETA = "v1beta1"
+_OLDER_METADATA_MODES = {"GKE_METADATA": "GKE_METADATA_SERVER", "GCE_METADATA": "EXPOSE"}
 _POOL_FIELDS = ("locations", "upgradeSettings", "queuedProvisioning", "nodeDrainConfig", "maintenancePolicy")
 
 
@@ -59,12 +61,24 @@ def _apply_update(pool: Json, update: Json) -> None:
             config[key] = value
 
 
+def _take_beta_fields(body: Json) -> Json:
+    """Removes from a request what only the beta API knows, and returns that part of its `config`."""
+    config = body.get("config", {})
+    metadata = config.get("workloadMetadataConfig", {})
+    if older_mode := metadata.pop("nodeMetadata", None):
+        rules.refuse_if(older_mode != _OLDER_METADATA_MODES.get(metadata.get("mode")), "The metadata modes differ.")
+    return {key: config.pop(key) for key in ("hostMaintenancePolicy",) if key in config}
+
+
 class NodePools(ComputeService):
+    apis = (Api("container", _BETA, f"/{_BETA}/projects/", endpoint=None),)
+
     @property
     def gke(self) -> Gke:
         return self.world.service(Gke)
 
     def reset(self) -> None:
+        self._beta_fields: dict[str, Json] = {}  # By the pool's link. No v1 reply has them.
         self.gke.clusters.clear()
         self.add_cluster(DEFAULT_CLUSTER, "us-central1")
 
@@ -78,9 +92,17 @@ class NodePools(ComputeService):
             raise ApiError(404, f'Not found: node pool "{name}" not found.')
         return cluster, cluster.pools[name]
 
+    def _view(self, pool: Json, request: Request) -> Json:
+        if request.version != _BETA:
+            return pool
+        config = {**pool["config"], **self._beta_fields.get(pool["selfLink"], {})}
+        if mode := config.get("workloadMetadataConfig", {}).get("mode"):
+            config["workloadMetadataConfig"] = {"mode": mode, "nodeMetadata": _OLDER_METADATA_MODES[mode]}
+        return {**pool, "config": config, "selfLink": pool["selfLink"].replace("/v1/", f"/{_BETA}/")}
+
     @serves(f"{_POOLS}.get")
     def get(self, request: Request) -> Json:
-        return self._addressed(request)[1]
+        return self._view(self._addressed(request)[1], request)
 
     @serves("container.projects.zones.clusters.nodePools.get")
     def get_by_link(self, request: Request) -> Json:
@@ -97,15 +119,18 @@ class NodePools(ComputeService):
     @serves(f"{_POOLS}.list")
     def list_pools(self, request: Request) -> Json:
         pools = self.gke.cluster(request).pools
-        return {"nodePools": list(pools.values())} if pools else {}
+        return {"nodePools": [self._view(pool, request) for pool in pools.values()]} if pools else {}
 
     @serves(f"{_POOLS}.create")
     def create(self, request: Request) -> Json:
         cluster = self.gke.cluster(request)
-        pool, policy = self._checked(cluster, _proto3(request.body.get("nodePool", {}), "NodePool"))
+        body = request.body.get("nodePool", {})
+        beta_fields = _take_beta_fields(body)
+        pool, policy = self._checked(cluster, _proto3(body, "NodePool"))
         self._check_places(pool)
         self.gke.check_free(cluster, pool["name"])
         self._store(cluster, pool, policy)
+        self._beta_fields[pool["selfLink"]] = beta_fields
         pool["status"] = "PROVISIONING"
         failure = self._injected(request) or self._creation_failure(pool)
         if not failure:
@@ -275,6 +300,7 @@ class NodePools(ComputeService):
         def remove() -> None:
             self._place_groups(cluster, pool, [])
             del cluster.pools[pool["name"]]
+            self._beta_fields.pop(pool["selfLink"], None)
             del self.world.uses[f"{cluster.path}/nodePools/{pool['name']}"]
 
         return self._change(request, "DELETE_NODE_POOL", remove, "STOPPING")

@@ -251,7 +251,7 @@ def add_defaults(pool: Json, cluster: Json) -> None:
     pool.setdefault("upgradeSettings", {"maxSurge": 1, "strategy": "SURGE"})
     pool["podIpv4CidrSize"] = 24
     network = {
-        "podRange": f"gke-{cluster['name']}-pods",
+        "podRange": f"gke-{cluster['name']}-pods-{cluster['id'][:8]}",
         "podIpv4CidrBlock": "10.40.0.0/14",
         "subnetwork": cluster["networkConfig"]["subnetwork"],
         "networkTierConfig": {"networkTier": "NETWORK_TIER_DEFAULT"},

@@ -32,6 +32,9 @@ def inventory(run_module):
         (["wren"], 1, "leave slices out"),
         (["wren"], 4, "leave slices out"),
         (["wren-0", "wren-1"], None, "set slices: 2"),
+        (["wren-1", "wren-2"], 2, "list each by its name"),
+        (["wren-1"], 1, "list each by its name"),
+        (["wren-00", "wren-01"], 2, "list each by its name"),
     ],
 )
 def test_another_tools_pool_gets_no_twin(refusal, theirs, existing, slices, fix):
@@ -49,6 +52,7 @@ def test_a_twin_that_exists_already_keeps_working(pool, theirs):
 def test_a_name_that_only_looks_like_a_slice_is_no_obstacle(pool, theirs):
     theirs("wren-16")
     assert not pool(tpu_type="v6e-4")["warnings"]
+    assert pool(tpu_type="v6e-4", slices=2, disrupt="always")["changed"]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ WHERE = {"name": "wren", "cluster": "sandbox", "location": "us-central1", "zone"
 SLICES = [f"wren-{index}" for index in range(8)]
 WRITES = 4 * len(SLICES)
 CHANGE = {"slices": 8, "max_pods_per_node": 32, "disrupt": "always"}
+BETA_POOLS = "v1beta1/projects/{project}/locations/us-central1/clusters/sandbox/nodePools"
 RESERVED = {"consumeReservationType": "SPECIFIC_RESERVATION", "key": "compute.googleapis.com/reservation-name"}
 
 
@@ -196,6 +197,60 @@ def test_a_pool_makes_way_for_slices_only_once_they_exist(cloud, pool, pool_name
     assert pool_names() == ["wren"]
 
 
+@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize(("old", "new", "kept", "made"), [(None, 1, "wren", "wren-0"), (1, None, "wren-0", "wren")])
+def test_a_pool_never_makes_way_for_a_broken_one(cloud, pool, pool_names, old, new, kept, made, wait):
+    pool(tpu_type="v6e-16", capacity="on_demand", slices=old)
+    cloud.set_capacity("us-central1-c", "stockout")
+    for _ in range(2):
+        pool(slices=new, disrupt="always", wait=wait, fails=True)
+        assert cloud.pool_size(kept) == 4
+    cloud.set_capacity("us-central1-c", "available")
+    pool(slices=new, disrupt="always")
+    assert pool_names() == [made]
+
+
+def test_a_pool_that_must_stay_for_now_gets_no_twin(cloud, pool, pool_names):
+    pool(tpu_type="v6e-16", capacity="on_demand")
+    result = pool(slices=1, disrupt="if_idle", defer=True)
+    assert not cloud.writes and "second, billed pool" in result["pools"][0]["pending"][0]
+    cloud.scale_pool("wren", 0)
+    pool(slices=1, disrupt="if_idle", defer=True)
+    assert pool_names() == ["wren-0"]
+
+
+def test_a_replacement_that_fails_after_its_run_has_ended_stops_the_next_run_too(cloud, pool, fleet):
+    """A stock-out can take half an hour to show, by which time the run may be out of time."""
+    fleet()
+    cloud.set_capacity("us-central1-c", "stockout")
+    counted = itertools.count(1)
+    cloud.before_call(lambda call: call.write and next(counted) == 3 and cloud.configure(gke_operation_seconds=600))
+    kill_after_write(cloud, "gke_tpu_nodepool", {**WHERE, **CHANGE}, 3)
+    cloud.configure(gke_operation_seconds=0)
+    cloud.before_call(lambda call: call.name == "nodePools.get" and cloud.finish_operations())
+    assert "no such TPUs free" in pool(**CHANGE, fails=True)["msg"]
+    assert not cloud.writes
+
+
+def test_a_new_slice_that_still_waits_for_capacity_stops_the_others(cloud, pool, fleet):
+    fleet()
+    cloud.set_capacity("us-central1-c", "stockout")
+    pool(**CHANGE, fails=True)
+    cloud.break_pool("wren-0", status="RUNNING_WITH_ERROR")
+    cloud.scale_pool("wren-0", 4)
+    assert "Since pool wren-0 failed" in pool(**CHANGE, fails=True)["msg"]
+    assert not cloud.writes
+
+
+@pytest.mark.parametrize(("status", "pools"), [(400, 1), (429, 1), (503, 2)])
+def test_the_trial_stays_only_if_the_old_pool_may_be_on_its_way_out(cloud, pool, pool_names, status, pools):
+    pool(tpu_type="v6e-16")
+    cloud.fail("nodePools.delete", status)
+    cloud.before_call(lambda call: call.name == "nodePools.delete" and cloud.scale_pool("wren", 4))
+    pool(secure_boot=True, disrupt="if_idle", fails=True)
+    assert len(pool_names()) == pools and cloud.pool_size("wren") == 4
+
+
 def test_the_last_pools_without_flex_start_do_not_all_turn_to_it(cloud, pool, refusal):
     pool(tpu_type="v6e-4", capacity="spot", slices=2)
     cloud.request("DELETE", "v1/projects/{project}/locations/us-central1/clusters/sandbox/nodePools/default-pool")
@@ -204,10 +259,12 @@ def test_the_last_pools_without_flex_start_do_not_all_turn_to_it(cloud, pool, re
 
 def test_fields_that_gke_adds_later_are_inherited(cloud, pool, monkeypatch):
     schemas = document("container", "v1").schemas
-    monkeypatch.setitem(schemas["NodeConfig"]["properties"], "hostMaintenancePolicy", {"type": "any"})
+    monkeypatch.setitem(schemas["NodeConfig"]["properties"], "cloak", {"type": "any"})
+    monkeypatch.setitem(schemas["AdditionalNodeNetworkConfig"]["properties"], "lanes", {"type": "integer"})
     monkeypatch.setitem(schemas["NodePool"]["properties"], "warpDrive", {"type": "boolean"})
     body = {**hardened("wren"), "warpDrive": True}
-    body["config"]["hostMaintenancePolicy"] = {"maintenanceInterval": "PERIODIC"}
+    body["config"]["cloak"] = {"mode": "ON"}
+    body["networkConfig"]["additionalNodeNetworkConfigs"][0]["lanes"] = 2
     before = lasting(cloud.add_pool(body))
     pool(max_pods_per_node=32, disrupt="always")
     assert lasting(cloud.pool("wren")) == before
@@ -215,6 +272,46 @@ def test_fields_that_gke_adds_later_are_inherited(cloud, pool, monkeypatch):
     assert not {"status", "etag", "selfLink", "instanceGroupUrls", "podIpv4CidrSize"} & sent.keys()
     assert not {"nodeImageConfig", "effectiveCgroupMode"} & sent["config"].keys()
     assert not {"podIpv4CidrBlock", "networkTierConfig"} & sent["networkConfig"].keys()
+
+
+def test_fields_that_only_the_beta_api_shows_are_inherited(cloud, pool):
+    """xpk and Cluster Toolkit make pools through it."""
+    policy = {"maintenanceInterval": "PERIODIC"}
+    body = hardened("wren-0")
+    body["config"]["hostMaintenancePolicy"] = policy
+    cloud.request("POST", BETA_POOLS, {"nodePool": body})
+    assert "hostMaintenancePolicy" not in cloud.pool("wren-0")["config"]
+    change = {"max_pods_per_node": 32, "workload_metadata": "GKE_METADATA", "disrupt": "always"}
+    cloud.fail("nodePools.create", 400, skip=1)
+    pool(slices=1, **change, fails=True)
+    pool(slices=2, **change)
+    for name in ("wren-0", "wren-1"):
+        assert cloud.request("GET", f"{BETA_POOLS}/{name}")["config"]["hostMaintenancePolicy"] == policy
+
+
+def test_a_pool_without_beta_fields_needs_no_beta_api(cloud, pool):
+    pool(tpu_type="v6e-4")
+    assert not pool(secure_boot=True, disrupt="always")["warnings"]
+    assert {call.path.split("/")[1] for call in cloud.writes} == {"v1"}
+    cloud.deny("nodePools.list")
+    assert "beta API" in pool(secure_boot=False, disrupt="always")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"), [("gke-pods", True), ("gke-tpu-pods", True), ("gke-wren-pods-1a2b3c4d", False)]
+)
+def test_a_pod_range_is_inherited_unless_gke_made_it(cloud, pool, name, is_kept):
+    cloud.add_pool({**hardened("wren"), "networkConfig": {"podRange": name}})
+    pool(max_pods_per_node=32, disrupt="always")
+    assert (cloud.pool("wren")["networkConfig"]["podRange"] == name) == is_kept
+
+
+def test_secure_boot_leaves_integrity_monitoring_as_it_was(cloud, pool):
+    body = hardened("wren")
+    body["config"]["shieldedInstanceConfig"] = {}
+    cloud.add_pool(body)
+    pool(secure_boot=True, disrupt="always")
+    assert cloud.pool("wren")["config"]["shieldedInstanceConfig"] == {"enableSecureBoot": True}
 
 
 @pytest.mark.parametrize(
@@ -244,8 +341,9 @@ def cut_short(cloud, pool):
 
     def run(method, skip):
         pool(tpu_type="tpu7x-16", slices=2, labels={"team": "vision"})
-        cloud.fail(f"nodePools.{method}", 400, skip=skip)
+        cloud.deny(f"nodePools.{method}", skip=skip)
         pool(slices=2, secure_boot=True, disrupt="always", fails=True)
+        cloud.clear_faults()
 
     return run
 
