@@ -2,7 +2,7 @@
 minor_changes:
   - gke_tpu_nodepool - add C(secure_boot), C(private_nodes), C(workload_metadata), C(gvnic), C(image_streaming),
     C(boot_disk_kms_key), C(max_pods_per_node), C(accelerator_network_profile) and C(sysctls), and C(api_fields) for any
-    other field of a pool.
+    other field of a pool, also one of GKE's beta API.
   - gke_tpu_nodepool, gke_tpu - add C(defer) and C(gke_tpu_defer), which make the allowed changes and report the others as
     pending.
   - gke_tpu_nodepool - add C(only_if_idle) for C(state=absent). Without it, removing a pool that has nodes gives a warning.
@@ -23,9 +23,10 @@ bugfixes:
     listed on its own gets a node label, and no longer goes with its group.
   - gke_tpu_nodepool - a pool that another tool named C(NAME) gets no twin C(NAME-0), nor the other way round.
   - gke_tpu_nodepool - gcloud's scope aliases, such as C(storage-full), give the real scopes. A pool that was made with one
-    has a scope that does not exist, and now shows as needing replacement.
+    has a scope that does not exist. Unless it also has C(cloud-platform), it now shows as needing replacement.
   - gke_tpu_nodepool - a pool in a block or sub-block of the wanted reservation is no longer replaced.
   - gke_tpu_nodepool - C(max_run_duration) is not set on a new pool with C(queued_provisioning), as GKE's autoscaler refuses that.
   - gke_tpu_nodepool - C(consolidation_delay) must be from 1 minute to 24 hours.
+  - gcsfuse_mount - a token in the line or the mount that a task finds is not shown.
   - request - a policy that was made for a request goes when the last pool that uses it is released.
   - status, drift - a pool whose named workload policy is missing is C(broken), as C(site.yml) would fail on it.

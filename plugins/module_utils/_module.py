@@ -21,7 +21,7 @@ from ansible.module_utils.errors import UnsupportedError
 
 from ._core.converge import Outcome
 from ._core.errors import FlexstartError, InputError, merge_errors
-from ._core.secrets import SHORTEST_SECRET, find_secrets, hide_secrets, hide_traces, list_texts
+from ._core.secrets import SHORTEST_SECRET, find_secrets, hide_found_secrets, hide_secrets, hide_traces, list_texts
 from ._core.values import parse_each, refuse_missing, refuse_unknown, without_blanks
 
 Options = Mapping[str, Mapping[str, Any]]
@@ -136,7 +136,8 @@ class Module:
         if name := key or self._list_option:
             result[name] = [_item_result(outcome) for outcome in outcomes]
         if self.ansible._diff:
-            result["diff"] = [diff for outcome in outcomes if outcome.actions for diff in outcome.diffs]
+            diffs = [diff for outcome in outcomes if outcome.actions for diff in outcome.diffs]
+            result["diff"] = list(map(hide_found_secrets, diffs))
         if errors := [outcome.error for outcome in outcomes if outcome.error]:
             self.ansible.fail_json(**{**errors[0].fields, **result, "msg": merge_errors(errors)})
         self.exit(**result)
@@ -182,4 +183,4 @@ def _for_reports(outcome: Outcome) -> dict[str, Any]:
     facts = {
         name: getattr(outcome, name) for name in ("kind", "name", "where", "health", "detail", "use", "in_inventory")
     }
-    return {**facts, "actions": outcome.actions, "error": outcome.error and outcome.error.msg}
+    return {**hide_found_secrets(facts), "actions": outcome.actions, "error": outcome.error and outcome.error.msg}

@@ -191,6 +191,7 @@ options:
     description:
       - Any other fields of GKE's C(NodePool) object, in the API's spelling. They are checked against its discovery
         document. Only the keys that you give are compared, and a null removes a field.
+      - A field that only GKE's beta API has, such as C(config.hostMaintenancePolicy), is read and written through that.
       - A field that GKE can update is changed in place. That replaces the nodes, except under C(autoscaling),
         C(maintenancePolicy), C(nodeDrainConfig) and C(upgradeSettings). A change to any other field replaces the pool.
     type: dict

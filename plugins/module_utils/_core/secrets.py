@@ -6,16 +6,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 HIDDEN = "********"
 SHORTEST_SECRET = 16
 _TRACE = 10  # So many characters in a row are no coincidence.
 
-# Whatever stands under one of these names is a secret, at any depth.
-_FIELDS = ("access_token", "auth_token", "client_secret", "private_key", "private_key_id", "refresh_token")
+# Whatever stands under a name with such an ending is a secret, at any depth.
+_FIELD = r"token|password|api[-_]?key|client_secret|private_key|private_key_id"
 _KNOWN_FORMS = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\\rn]*([a-z0-9+/]{16}[\sa-z0-9+/=\\]*)",
-    rf"""(?:{"|".join(_FIELDS)})\\*["']\s*:\s*\\*["']([^"']{{8,}})""",
+    rf"""(?:{_FIELD})\\*["']\s*:\s*\\*["']([^"']{{8,}})""",
     r"(ya29\.[\w.-]{8,}|1//[\w-]{20,}|AIza[\w-]{35}|GOCSPX-[\w-]{8,})",  # Google's tokens and client secrets
     r"\b(eyJ[\w+/=-]{8,}\.[\w.+/=-]{16,})",  # a JSON web token
     r"\b((?:hf|gh[pousr])_[a-z0-9]{30,})",  # Hugging Face's and GitHub's tokens
@@ -31,6 +32,22 @@ def hide_secrets(text: str) -> str:
     for secret in sorted(_find_in_text(text), key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
+
+
+def hide_found_secrets(found: Any) -> Any:
+    """A copy of what was read from the cloud or a host. Ansible masks only what is in a task's own options."""
+    secrets = sorted(_find_in_value(found), key=len, reverse=True)
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: hide(part) for name, part in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [hide(part) for part in value]
+        for secret in secrets if isinstance(value, str) else ():
+            value = value.replace(secret, HIDDEN)
+        return value
+
+    return hide(found)
 
 
 def hide_traces(text: str, secrets: Collection[str]) -> str:
@@ -67,7 +84,7 @@ def _find_in_value(value: object) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, part in value.items():
             yield from _find_in_value([name, part])
-            if name in _FIELDS:
+            if re.search(rf"(?:{_FIELD})$", str(name), re.IGNORECASE):
                 yield from (text for text in list_texts(part) if len(text) >= SHORTEST_SECRET and " " not in text)
     elif isinstance(value, (list, tuple)):
         for part in value:

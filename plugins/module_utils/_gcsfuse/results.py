@@ -9,6 +9,7 @@ from typing import Any
 
 from .._core.converge import BROKEN, DRIFT, OK, Outcome, Step, make_diff
 from .._core.errors import FlexstartError
+from .._core.secrets import hide_found_secrets
 from .._core.words import first_few, join_parts, spell_actions
 from .apply import LineNotRestored
 from .live import HEALTHY, Live
@@ -26,7 +27,7 @@ def describe_mount(outcome: Outcome, plan: MountPlan, live: Live | None, backup_
     elif mount.state == "mounted" and not (outcome.is_prediction and plan.live_action):
         outcome.error = _find_fault(plan, live)
     outcome.done = [Step(plan, tuple(plan.actions))]
-    outcome.result = _make_result(plan, live)
+    outcome.result = hide_found_secrets(_make_result(plan, live))  # An old line may hold a token.
     outcome.diffs = [make_diff(f"{mount.path} ({mount.fstab})", *_show_sides(plan))]
     if backup_file and plan.line_action:
         outcome.result["backup_file"] = backup_file

@@ -90,7 +90,6 @@ def read_on_the_control_node(pool):
     def read_slurm(given):
         parsed = partitions.parse_partitions({"partitions": [A4], **given})
         variables.controller_variables(given, parsed)
-        partitions.parse_munge_secret(given)
         return [partition.warnings for partition in parsed]
 
     for key in partitions.KEYS:
@@ -195,3 +194,20 @@ base64 -d <<munge
 munge
 """
     assert [word for word in ("acme-ml", "us-central1", "munge") if word in find_secrets(script)] == []
+
+
+@pytest.mark.parametrize("way", [{"fails": True}, {"defer": True}, {"disrupt": "always"}])
+@pytest.mark.parametrize(("name", "old"), [("login", TOKEN), ("wandb-api-key", "0a1b2c3d4e" * 4)])
+def test_neither_a_pools_old_token_nor_its_new_one_is_shown(pool, name, old, way):
+    new = old[:5] + old[:4:-1]
+    first = pool(tpu_type="v6e-4", api_fields={"config": {"metadata": {name: old}}})
+    second = pool(api_fields={"config": {"metadata": {name: new}}}, **way)
+    assert not any(shows(secret, json.dumps([first, second])) for secret in (old, new))
+
+
+def test_a_token_in_a_mounts_old_line_is_not_shown(run_module, tmp_path):
+    fstab = tmp_path / "fstab"
+    fstab.write_text(f"owl /owl gcsfuse rw,token_url=http://127.0.0.1/?token={TOKEN} 0 0\n")
+    for state in ("unmounted", "present"):
+        result = run_module("gcsfuse_mount", {**MOUNT, "state": state, "fstab": str(fstab)}, diff=True)
+        assert not result["failed"] and not shows(TOKEN, json.dumps(result))

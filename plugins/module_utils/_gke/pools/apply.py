@@ -94,8 +94,9 @@ class _DoneAlready(Exception):
 class PoolWriter:
     def __init__(self, client: Client, plan: PoolPlan, wait: bool) -> None:
         cluster, trial_name = plan.wanted.cluster, name_trial(plan.name)
-        self.pool = PoolCalls(client, cluster, plan.name, plan.found, f"pool {plan.name}")
-        self.trial = PoolCalls(client, cluster, trial_name, plan.found_trial, f"the trial pool {trial_name}")
+        container = client.api("container", plan.api_version)
+        self.pool = PoolCalls(container, cluster, plan.name, plan.found, f"pool {plan.name}")
+        self.trial = PoolCalls(container, cluster, trial_name, plan.found_trial, f"the trial pool {trial_name}")
         self._plan = plan
         self._wait = wait
         self._client = client
@@ -114,12 +115,12 @@ class PoolWriter:
             _ABANDON_TRIAL: self._abandon_trial,
         }
         try:
-            if step.does is self._plan.new_trial:
-                self._prove(step.does)
-            elif isinstance(step.does, Write):
-                self._send(step.does, before_retry)
-            else:
+            if not isinstance(step.does, Write):
                 named_steps[step.does]()
+            elif step.does is self._plan.new_trial:
+                self._prove(step.does)
+            else:
+                self._send(step.does, before_retry)
         except DisruptionRefused:
             raise
         except FlexstartError as error:

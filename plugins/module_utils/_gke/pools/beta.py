@@ -2,7 +2,7 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Fields that only GKE's beta API shows, such as the hostMaintenancePolicy that xpk and Cluster Toolkit set.
 
-A new pool that inherits one is created through that API. All other writes go through v1.
+A pool that is given one in `api_fields`, or that inherits one, is written through that API. All others use v1.
 """
 
 from __future__ import annotations

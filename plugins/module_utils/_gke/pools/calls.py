@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._core.errors import DeadlineExceeded
-from ..._gcp.client import Client, Json
+from ..._gcp.client import Api, Json
 from ..._gcp.errors import ApiError
 from ..._gcp.operations import wait_for
 from . import progress
@@ -19,13 +19,13 @@ _UNSETTLED = ("PROVISIONING", "STOPPING")
 
 
 class PoolCalls:
-    def __init__(self, client: Client, cluster: ClusterId, name: str, found: Json | None, title: str) -> None:
+    def __init__(self, container: Api, cluster: ClusterId, name: str, found: Json | None, title: str) -> None:
         """`title` stands for the pool in messages."""
         self.pool = found  # As last read.
         self.operation: Json | None = None  # Of the last write, until it is waited for.
         self.is_in_doubt = False  # Whether a write got no clear answer, and so may yet take effect.
-        self._client = client
-        self._container = client.api("container")
+        self._client = container.client
+        self._container = container
         self._cluster = cluster
         self._name = name
         self._title = title
@@ -70,9 +70,8 @@ class PoolCalls:
         parent = self._cluster.path(self._client.project)
         where: Json = {"parent": parent} if write.method == "create" else {"name": self._path}
         method = f"{_POOLS}.{write.method}"
-        api = self._client.api("container", write.api_version)
         try:
-            self.operation = api.call(method, write.body, action=self._action, on_retry=on_retry, **where)
+            self.operation = self._container.call(method, write.body, action=self._action, on_retry=on_retry, **where)
         except DeadlineExceeded:
             self.is_in_doubt = True
             raise

@@ -11,6 +11,7 @@ from ..._core.errors import InputError
 from ..._core.words import first_few
 from ..._gcp.client import Json
 from ..._tpu.shapes import is_tpu_machine
+from .beta import BETA
 from .model import PoolPlan
 from .resource import group_of, is_requested
 from .survey import Survey
@@ -33,7 +34,8 @@ class Claims:
         survey = self._survey
         surplus = self._list_unclaimed(wanted.name)
         names = [*wanted.pool_names, *surplus]
-        models = {name: model for name in names if (model := survey.find_model(name))}
+        is_beta = wanted.api_version == BETA
+        models = {name: model for name in names if (model := survey.find_model(name, with_beta_fields=is_beta))}
         siblings = (pool for pool in models.values() if _has_tpus(pool) and group_of(pool) in (None, wanted.name))
         sibling = next(siblings, None)
         return [
@@ -45,6 +47,7 @@ class Claims:
                 found_trial=survey.trials.get(name),
                 model=models.get(name, sibling),
                 is_surplus=name in surplus,
+                api_version=wanted.api_version,
             )
             for name in names
         ]

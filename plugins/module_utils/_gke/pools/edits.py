@@ -10,6 +10,7 @@ from ..._core.differences import Difference
 from ..._core.disrupt import Permit, ask_permit
 from ..._core.durations import format_duration
 from ..._core.errors import DisruptionRefused
+from ..._core.secrets import hide_secrets
 from ..._core.words import join_parts
 from ..._gcp.api_fields import merge_fields
 from ..._gcp.client import Json
@@ -139,7 +140,7 @@ def require_permit(plan: PoolPlan, change: str) -> Permit:
 def refuse_or_defer(plan: PoolPlan, reason: str) -> None:
     if not plan.wanted.defer:
         raise DisruptionRefused(reason)
-    plan.pending.append(reason)
+    plan.pending.append(hide_secrets(reason))
 
 
 def describe_drift(drift: Sequence[Difference]) -> str:

@@ -11,9 +11,10 @@ from ..._core.errors import InputError
 from ..._gcp import api_fields
 from ..._gcp.api_fields import Json, Path, merge_fields, nest_field, read_field
 from ..._gcp.discovery import load_schemas
+from .beta import BETA, STABLE
 from .settings import PoolSettings
 
-NODE_POOL = ("container", "v1", "NodePool")
+NODE_POOL = ("container", STABLE, "NodePool")
 
 _PLAIN_OPTIONS: Mapping[str, Path] = {
     "secure_boot": ("config", "shieldedInstanceConfig", "enableSecureBoot"),
@@ -28,6 +29,7 @@ _PLAIN_OPTIONS: Mapping[str, Path] = {
 }
 _OTHER_OPTIONS = {
     "name": "name",
+    "workload_metadata": "config.workloadMetadataConfig.nodeMetadata",
     "zone": "locations",
     "version": "version",
     "node_count": "initialNodeCount",
@@ -60,8 +62,17 @@ _EDITABLE_NETWORK_FIELDS = ("enablePrivateNodes", "networkPerformanceConfig")
 _PREFIX = "api_fields."
 
 
+def choose_api_version(fields: object) -> str:
+    """The one that these `api_fields` need. The beta API has all that v1 has, so it also judges their mistakes."""
+    try:
+        api_fields.parse_api_fields("api_fields", fields, *NODE_POOL)
+    except InputError:
+        return BETA
+    return STABLE
+
+
 def parse_api_fields(option: str, value: object) -> Json:
-    fields = api_fields.parse_api_fields(option, value, *NODE_POOL)
+    fields = api_fields.parse_api_fields(option, value, "container", choose_api_version(value), "NodePool")
     api_fields.refuse_owned_fields(option, fields, OWNERS)
     if read_field(fields, ("networkConfig", "createPodRange")):
         raise InputError(

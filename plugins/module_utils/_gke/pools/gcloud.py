@@ -1,11 +1,11 @@
 # Copyright (c) The flexstart.gcp maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Values as gcloud takes them: OAuth scopes, taints and disk sizes."""
+"""Values as gcloud takes them: OAuth scopes, taints, networks and disk sizes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..._core import values
@@ -48,6 +48,8 @@ def respell(options: Mapping[str, Any]) -> dict[str, Any]:
         respelt["disk_size_gb"] = int(size[1]) * _GIGABYTES[size[2]]
     if options.get("taints"):
         respelt["taints"] = [taint for entry in values.as_list(options["taints"]) for taint in _respell_taints(entry)]
+    if re.fullmatch(r"network=[^,\s]+,subnetwork=[^,\s]+", str(options.get("additional_networks")).strip()):
+        respelt["additional_networks"] = [options["additional_networks"].strip()]  # Ansible would split it in two.
     return respelt
 
 
@@ -61,6 +63,15 @@ def parse_scopes(option: str, value: object) -> list[str]:
     if not given:
         raise InputError(f"{option} cannot be empty, as GKE would choose some. Name them, or leave it out.")
     return sorted({url for scope in given for url in _expand(option, scope)})
+
+
+def list_granted_scopes(scopes: Iterable[str]) -> set[str]:
+    """Release 0.1.0 made a URL of each alias. Beside cloud-platform, which grants everything, that did no harm."""
+    granted = set(scopes)
+    if f"{SCOPE_PREFIX}cloud-platform" in granted:
+        aliases = [alias for alias in ALIASES if SCOPE_PREFIX + alias in granted]
+        granted.update(SCOPE_PREFIX + name for alias in aliases for name in ALIASES[alias].split())
+    return granted
 
 
 def _expand(option: str, value: object) -> list[str]:

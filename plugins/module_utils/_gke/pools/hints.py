@@ -47,6 +47,7 @@ _NAMES_ELSEWHERE = {
     "secure_boot": "shielded_secure_boot",
     "image_streaming": "gcfs gcfs_config",
     "workload_metadata": "workload_metadata_config",
+    "config.hostMaintenancePolicy in api_fields": "host_maintenance_interval host_maintenance_policy",
     "max_pods_per_node": "max_pods max_pods_constraint",
 }
 _OURS = {theirs: ours for ours, names in _NAMES_ELSEWHERE.items() for theirs in names.split()}

@@ -23,7 +23,6 @@ class Write:
     method: str  # Of nodePools.
     body: Json | None = None
     idle_up_to: int = 0  # In a step that is only_if_idle, the nodes that each zone may have.
-    api_version: str = STABLE
 
     @property
     def pool(self) -> Json:
@@ -48,6 +47,7 @@ class PoolPlan:
     after: PoolSettings | None = None
     drift: list[Difference] = field(default_factory=list)
     action: str | None = None
+    api_version: str = STABLE
     new_policy: Item | None = None
     new_trial: Write | None = None
     writes: list[Step] = field(default_factory=list)

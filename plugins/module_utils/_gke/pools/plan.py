@@ -16,7 +16,7 @@ from ..._gcp.errors import ApiError
 from ..._gcp.tables import Item
 from ..._tpu.shapes import Shape
 from . import edits, targets
-from .beta import BETA, STABLE
+from .beta import BETA
 from .bodies import make_pool
 from .claims import Claims
 from .lookups import Catalogue
@@ -147,6 +147,8 @@ def _plan_present(plan: PoolPlan) -> None:
 def _read_model(plan: PoolPlan) -> PoolSettings:
     if plan.model is None:
         return PoolSettings()
+    if plan.wanted.api_version == BETA and (failure := plan.survey.beta_failure):
+        raise InputError(f"its api_fields cannot be compared, as only GKE's beta API shows them all. {failure}")
     old = plan.survey.settings(plan.model, plan.wanted.settings.api_fields)
     if plan.model["name"] == plan.name or not old.reservation:
         return old
@@ -208,7 +210,9 @@ def _request_pool(plan: PoolPlan, target: PoolSettings) -> Write:
     if model and (failure := plan.survey.beta_failure):
         plan.warnings.append(f"Fields that only GKE's beta API shows are not inherited. {failure}")
     body = make_pool(plan.name, plan.wanted.name, target, plan.wanted.settings, model)
-    return Write("create", {"nodePool": body}, api_version=STABLE if model == plan.model else BETA)
+    if model != plan.model:
+        plan.api_version = BETA
+    return Write("create", {"nodePool": body})
 
 
 def _check_run_duration(plan: PoolPlan, target: PoolSettings) -> None:

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._core.secrets import hide_found_secrets
 from ..._gcp.client import Json
 from .resource import problems_of
 from .settings import QUEUED_TAINT, TAINT_EFFECTS, TPU_TAINT, PoolSettings
@@ -29,7 +30,7 @@ def describe_pool(
         "state": "present" if settings else "absent",
         "status": pool.get("status") if pool else None,
         "conditions": problems_of(pool) if pool else [],
-        **vars(settings or PoolSettings()),
+        **_list_settings(settings),
         **{key: facts.get(key) for key in _SHAPE_KEYS},
         "chips_per_pod": facts.get("chips_per_host"),
         "node_selector": {**facts.get("node_selector", {}), **_select_pool(name, settings)} if settings else {},
@@ -38,7 +39,13 @@ def describe_pool(
 
 
 def show_settings(settings: PoolSettings | None) -> dict[str, Any]:
-    return {option: value for option, value in vars(settings or PoolSettings()).items() if value not in (None, [], {})}
+    return {option: value for option, value in _list_settings(settings).items() if value not in (None, [], {})}
+
+
+def _list_settings(settings: PoolSettings | None) -> dict[str, Any]:
+    """A pool's metadata may hold a token that the task does not know, such as the one that it replaces."""
+    options = vars(settings or PoolSettings())
+    return {**options, "api_fields": hide_found_secrets(options["api_fields"])}
 
 
 def _select_pool(name: str, settings: PoolSettings) -> dict[str, str]:

@@ -15,12 +15,13 @@ from ..._core.errors import InputError
 from ..._core.names import is_zone, last_segment
 from ..._tpu.shapes import Shape, matching_shapes
 from .fields import join_api_fields, split_api_fields
+from .gcloud import list_granted_scopes
 from .rules import check_combinations
 from .settings import CLEARABLE, SCOPE_PREFIX, PoolSettings
 from .wanted import WantedPool
 
 _ADDED_SCOPES = {SCOPE_PREFIX + name for name in ("logging.write", "monitoring", "monitoring.write", "userinfo.email")}
-# GKE derives these from the settings, so a replacement must not inherit stale ones.
+# These repeat a pool's shape and capacity, and go stale with them. Cluster Toolkit's jobs select on them.
 _DERIVED_LABELS = tuple(f"cloud.google.com/gke-{name}" for name in ("tpu-", "flex-start", "queued", "spot"))
 
 
@@ -139,8 +140,11 @@ def settings_for_new_pool(pool: WantedPool, old: PoolSettings, shape: Shape, pro
 def _select_inherited(old: PoolSettings, wanted: PoolSettings, shape: Shape, capacity: str) -> PoolSettings:
     if old.machine_type is None:
         return old
-    labels = {key: text for key, text in (old.labels or {}).items() if not key.startswith(_DERIVED_LABELS)}
-    kept = replace(old, labels=labels)
+    kept = old
+    changes_queue = wanted.queued_provisioning not in (None, old.queued_provisioning)
+    if old.shape != shape or capacity != old.capacity or changes_queue:
+        labels = {key: text for key, text in (old.labels or {}).items() if not key.startswith(_DERIVED_LABELS)}
+        kept = replace(kept, labels=labels)
     if wanted.zone not in (None, old.zone):
         kept = replace(kept, reservation=None)
     elif wanted.reservation and old.shape != shape:
@@ -186,7 +190,7 @@ def _is_equivalent(option: str, value: Any, found: PoolSettings, project: str) -
     if option == "version":
         return re.match(re.escape(value) + r"($|[-.])", present) is not None
     if option == "oauth_scopes":
-        return set(value) <= set(present)
+        return set(value) <= list_granted_scopes(present)
     if option == "reservation":
         own = f"^projects/{re.escape(project)}/reservations/"
         ours, theirs = (re.sub(own, "", re.sub("/zones/[^/]+", "", path)) for path in (value, present))

@@ -14,7 +14,9 @@ from ..._core.errors import InputError
 from ..._core.names import parse_location, parse_name, region_of
 from ..._core.values import is_blank, parse_integer, refuse_duplicates
 from ..._tpu.shapes import Shape, generation_of, matching_shapes
+from .beta import STABLE
 from .defaults import list_dropped_defaults, merge_defaults
+from .fields import choose_api_version
 from .gcloud import respell
 from .hints import refuse_unknown_options
 from .options import parse_settings
@@ -52,6 +54,7 @@ class WantedPool:
     disrupt: str = "never"
     only_if_idle: bool = False
     defer: bool = False
+    api_version: str = STABLE  # The one that shows all of its api_fields.
     warnings: tuple[str, ...] = ()
     sets_run_duration: bool = False  # Itself, and not through a default.
     # Unlike the module's removal, a teardown heeds `disrupt` and leaves the pools of other owners alone.
@@ -114,6 +117,7 @@ def parse_pool(options: Mapping[str, Any]) -> WantedPool:
         is_request=REQUEST_LABEL in (options.get("resource_labels") or {}),
         only_if_idle=bool(options.get("only_if_idle")),
         defer=bool(options.get("defer")),
+        api_version=choose_api_version(described.get("api_fields")),
         warnings=_doubt_duration(described.get("max_run_duration")),
     )
     settings = pool.settings

@@ -37,6 +37,7 @@ _DEFAULT_SCOPES = (
     *("devstorage.read_only", "logging.write", "monitoring"),
     *("service.management.readonly", "servicecontrol", "trace.append"),
 )
+_MANAGED = {"autoRepair": True, "autoUpgrade": True}
 _LABEL_NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
 
@@ -246,7 +247,7 @@ def add_defaults(pool: Json, cluster: Json) -> None:
     config["effectiveCgroupMode"] = "EFFECTIVE_CGROUP_MODE_V2"
     pool.setdefault("locations", list(cluster["locations"]))
     pool.setdefault("version", "-")
-    pool.setdefault("management", {"autoRepair": not config.get("flexStart"), "autoUpgrade": True})
+    pool.setdefault("management", {"autoUpgrade": True} if config.get("flexStart") else dict(_MANAGED))
     pool.setdefault("maxPodsConstraint", dict(cluster["defaultMaxPodsConstraint"]))
     pool.setdefault("upgradeSettings", {"maxSurge": 1, "strategy": "SURGE"})
     pool["podIpv4CidrSize"] = 24

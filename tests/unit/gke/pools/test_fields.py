@@ -131,6 +131,19 @@ def test_mistakes_fail_before_any_write(refusal, options, words):
     assert words in refusal(tpu_type="v6e-16", **options)
 
 
+def test_a_field_of_the_beta_api_is_set_compared_and_changed(cloud, pool, refusal):
+    def maintain(interval):
+        return {"api_fields": {"config": {"hostMaintenancePolicy": {"maintenanceInterval": interval}}}}
+
+    pool(tpu_type="v6e-4", slices=2, **maintain("periodic"))
+    assert not pool(slices=2, **maintain("PERIODIC"))["changed"] and len(cloud.calls) == 2
+    assert '"PERIODIC"} but should be' in refusal(slices=2, **maintain("AS_NEEDED"))
+    result = pool(slices=2, **maintain("AS_NEEDED"), disrupt="if_idle")
+    assert result["pools"][0]["api_fields"] == maintain("AS_NEEDED")["api_fields"]
+    cloud.deny("nodePools.list")
+    assert "cannot be compared" in refusal(slices=2, **maintain("AS_NEEDED"), disrupt="always")
+
+
 def test_pods_get_their_own_identity_only_where_the_cluster_has_one(cloud, pool, refusal):
     cloud.edit_cluster({"workloadIdentityConfig": None})
     assert "Workload Identity" in refusal(tpu_type="v6e-4", workload_metadata="GKE_METADATA")

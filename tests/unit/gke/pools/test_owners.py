@@ -164,6 +164,14 @@ def test_a_taint_can_be_text_that_ansible_reads_as_a_dictionary(pool, taint):
     ]
 
 
+def test_a_pool_that_worked_despite_an_invented_scope_stays(pool, refusal, theirs):
+    """Release 0.1.0 made a URL of each alias."""
+    theirs("wren", oauthScopes=[f"{AUTH}cloud-platform", f"{AUTH}storage-rw"])
+    assert not pool(oauth_scopes=["cloud-platform", "storage-rw"], disrupt="always")["changed"]
+    theirs("owl", oauthScopes=[f"{AUTH}storage-rw"])
+    assert "devstorage.read_write" in refusal(name="owl", oauth_scopes=["storage-rw"])
+
+
 def test_a_misspelt_alias_is_not_made_into_a_scope(refusal):
     assert "Did you mean storage-full?" in refusal(tpu_type="v6e-4", oauth_scopes=["storage-ful"])
 
@@ -197,6 +205,7 @@ def test_slices_in_a_reservations_sub_blocks_are_in_that_reservation(cloud, pool
         ("lables", "labels"),
         ("kubelet_config", "config.kubeletConfig in api_fields"),
         ("upgrade_settings", "upgradeSettings in api_fields"),
+        ("host_maintenance_interval", "config.hostMaintenancePolicy in api_fields"),
         ("guest_accelerator", None),
         ("node_group_size", None),
         ("owner", None),

@@ -126,11 +126,17 @@ def test_a_replacement_carries_over_what_was_left_out(cloud, pool, foreign):
     pool(max_run_duration="2h", disrupt="always")
     new = cloud.pool("wren")
     assert new["placementPolicy"]["policyName"] == "theirs"
-    assert new["config"]["labels"] == {"team": "vision", "cloud.google.com/own": "x"}
+    assert new["config"]["labels"] == FOREIGN["config"]["labels"]
     assert new["config"]["gvnic"] == {"enabled": True} and OWN_TAINT in new["config"]["taints"]
 
     result = pool(topology="2x2x4", disrupt="always")["pools"][0]
     assert (result["workload_policy"], result["max_nodes"], result["max_run_duration"]) == ("flexstart-2x2x4", 4, 7200)
+    assert result["labels"] == {"team": "vision", "cloud.google.com/own": "x"}
+
+
+@pytest.mark.parametrize("change", [{"queued_provisioning": True}, {"capacity": "spot"}])
+def test_labels_that_repeat_the_capacity_go_with_it(pool, foreign, change):
+    assert "cloud.google.com/gke-queued" not in pool(**change, disrupt="always")["pools"][0]["labels"]
 
 
 def test_leaving_flex_start_drops_what_it_imposed(pool):
