@@ -7,8 +7,10 @@
   gather_facts: false
   vars_files: [vars/awx.yml]
   tasks:
+    # This playbook also works where the path of collections leads only to awx.awx.
     - name: Check the variables' names
-      flexstart.gcp._check_variables: {scope: host}
+      ansible.builtin.include_tasks: tasks/awx_variables.yml
+      when: "'flexstart.gcp.tpu_shape' is filter"
 
     - name: Check the variables
       ansible.builtin.assert:
@@ -44,7 +46,7 @@
         awx.awx.project: "{{ item }}"
       loop: "{{ controller_projects }}"
       loop_control: *by_name
-      no_log: "{{ awx_scm_url | flexstart.gcp._holds_secret }}"
+      no_log: "{{ awx_scm_url is search('://[^/]*@|[?]') }}"  # It may hold a token.
 
     - name: Add the job templates
       awx.awx.job_template: {name: "{{ item.name }}"}

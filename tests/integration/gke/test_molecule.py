@@ -11,7 +11,9 @@ def test_the_scenario_walks_a_pool_through_its_life(cloud, tmp_path):
         "nodePools.create",
         "nodePools.update",
         "resourcePolicies.insert",
+        "nodePools.create",  # The trial pool.
         "nodePools.delete",
         "nodePools.create",
+        "nodePools.delete",  # The trial pool.
         "nodePools.delete",
     ]

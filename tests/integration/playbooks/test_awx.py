@@ -43,6 +43,12 @@ def awx(clone):
     return store
 
 
+def test_with_this_collection_on_the_path_a_misspelt_variable_is_named(clone):
+    env = {"ANSIBLE_COLLECTIONS_PATH": f"collections:{awx_collections()}"}
+    run = run_command("ansible-playbook", "playbooks/awx.yml", "-e", "awx_inventroy=research", env=env, cwd=clone)
+    assert run.rc and "awx_inventroy" in run.output
+
+
 @pytest.fixture(scope="module")
 def templates(awx):
     return {template["name"].removeprefix("flexstart "): template for template in awx["job_templates"]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import zlib
 from dataclasses import dataclass
 
 from ..discovery import document
@@ -252,7 +253,7 @@ def add_defaults(pool: Json, cluster: Json) -> None:
     pool.setdefault("upgradeSettings", {"maxSurge": 1, "strategy": "SURGE"})
     pool["podIpv4CidrSize"] = 24
     network = {
-        "podRange": f"gke-{cluster['name']}-pods-{cluster['id'][:8]}",
+        "podRange": f"gke-{cluster['name']}-pods-{zlib.crc32(cluster['name'].encode()):08x}",
         "podIpv4CidrBlock": "10.40.0.0/14",
         "subnetwork": cluster["networkConfig"]["subnetwork"],
         "networkTierConfig": {"networkTier": "NETWORK_TIER_DEFAULT"},
