@@ -5,7 +5,7 @@ TAKEN = {
     "allow_other,default_permissions": "",
     "suid,dev": "",
     "defaults,nouser,auto,exec,async,no_netdev,comment": "",
-    "owner,group,norelatime,nostrictatime,diratime,nolazytime,nomand,loud,noiversion,symfollow,seclabel": "",
+    "owner,group,nolazytime,nomand,seclabel": "",
     "nosuid,nodev,user_id=0,group_id=0,rootmode=40000,subtype=gcsfuse": "nodev,nosuid",
     "fsname=data,subtype=bucket,group_id=5": "",
     "dirsync,lazytime,max_read=131072,shared": "dirsync,lazytime,shared,max_read=131072",
@@ -16,5 +16,7 @@ TAKEN = {
     "limit_ops_per_sec=1E3,max_retry_sleep=.5s": "limit_ops_per_sec=1E3,max_retry_sleep=.5s",
     r"app_name=a\040b": "app_name=a b",
 }
+# The helper takes these on Debian 12, but not on Debian 13. Our line leaves them out.
+ONCE_TAKEN = ["norelatime", "nostrictatime", "diratime", "loud", "noiversion", "symfollow"]
 # Each is refused, and fails with the helper too.
 REFUSED = ["users", "relatime", "strictatime", "nodiratime", "allow_root", "nonempty", "silent", "dir_mode=1777"]

@@ -12,7 +12,7 @@ from .._core.errors import InputError
 from .._core.values import bad_value, parse_boolean, parse_integer, parse_matching
 from .._core.words import find_nearest
 from .flags import FLAG_KINDS
-from .options import KERNEL_SETTINGS, MOUNT_SWITCHES, NO_EFFECT, OFF, ON, OPPOSITES, Options, is_annotation
+from .options import KERNEL_SETTINGS, MOUNT_SWITCHES, NO_EFFECT, OFF, ON, OPPOSITES, OUTDATED, Options, is_annotation
 
 _KNOWN = (*FLAG_KINDS, *MOUNT_SWITCHES, *OPPOSITES, "defaults", "default_permissions", "max_read")
 _UNUSABLE = {
@@ -115,7 +115,7 @@ def _name(spelling: str) -> str:
 
 
 def _is_left_out(name: str, raw: object, notes: list[str]) -> bool:
-    if name in NO_EFFECT or f"{name}={raw}" in NO_EFFECT or (name, raw) == ("comment", True):
+    if name in NO_EFFECT + OUTDATED or f"{name}={raw}" in NO_EFFECT or (name, raw) == ("comment", True):
         return True
     if name in _LEFT_OUT and raw:
         notes.append(f"{name} is left out, because {_LEFT_OUT[name]}.")

@@ -40,9 +40,10 @@ KERNEL_SETTINGS = ("max_read", "context", "fscontext", "defcontext", "rootcontex
 # These mount, and change nothing: they are the default, or are about devices and setuid programs, which no bucket has.
 NO_EFFECT = (
     *("defaults", "default_permissions", "no_netdev", "seclabel", "user_id=0", "group_id=0", "subtype=gcsfuse"),
-    *("diratime", "loud", "noiversion", "nomand", "norelatime", "nostrictatime", "symfollow", "rootmode=40000"),
-    *("dev", "suid", "owner", "group"),
+    *("rootmode=40000", "nomand", "dev", "suid", "owner", "group"),
 )
+# These change nothing either, but only an older mount(8) keeps them from the kernel, which refuses them.
+OUTDATED = ("diratime", "loud", "noiversion", "norelatime", "nostrictatime", "symfollow")
 
 _GO_BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), ON),

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_runs import ROOT
-from mount_option_texts import REFUSED, TAKEN
+from mount_option_texts import ONCE_TAKEN, REFUSED, TAKEN
 
 STORAGE = yaml.safe_load((ROOT / "tests/sandbox/inventory/group_vars/all.yml").read_text())["sandbox_storage_options"]
 DEAD_ENDPOINT = {"custom_endpoint": "http://127.0.0.1:9/storage/v1/"}
@@ -39,7 +39,7 @@ class Host:
         return result
 
     def daemons(self):
-        return self.sh(f"pgrep -f '^/usr/bin/gcsfuse .* ({self.path}|.*trial.*)$' || true").split()
+        return self.sh(f"pgrep -f '^/usr/bin/gcsfuse .* ({self.path}|.*gcsfuse-trial-.*)$' || true").split()
 
     def sources(self):
         return self.sh(f"findmnt -rno SOURCE,TARGET | awk '$2 == \"{self.path}\" {{print $1}}'").split()
@@ -318,7 +318,7 @@ def test_option_text_that_the_helper_takes_mounts_and_stays_converged(host):
 
 @pytest.mark.matrix
 def test_the_helper_agrees_on_what_is_taken_and_refused(host):
-    assert [text for text in [*TAKEN, *REFUSED] if mounts_with_the_helper(host, text)] == list(TAKEN)
+    assert [text for text in [*TAKEN, *ONCE_TAKEN, *REFUSED] if mounts_with_the_helper(host, text)] == list(TAKEN)
     assert [text for text in REFUSED if not host.attempt(options=text, check=True)["error"]] == []
 
 
@@ -347,7 +347,7 @@ def test_the_next_run_sweeps_up_the_trial_of_one_that_was_killed(host):
     assert host.ensure(check=True)["warnings"] == []
     assert (len(host.daemons()), host.sh("grep -c gcsfuse-trial /proc/mounts")) == (2, "1")
     assert "that an interrupted run left" in host.ensure()["warnings"][0]
-    assert (len(host.daemons()), host.sh("grep trial /proc/mounts; ls /tmp | grep trial || true")) == (1, "")
+    assert (len(host.daemons()), host.sh("ls /tmp | grep -h gcsfuse-trial /proc/mounts - || true")) == (1, "")
 
 
 @pytest.fixture(scope="module")

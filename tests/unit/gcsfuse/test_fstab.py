@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from mount_option_texts import ONCE_TAKEN
 from ansible_runs import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -209,3 +210,9 @@ def test_runs_at_once_lose_no_line_and_double_none(fstab):
     assert [run.wait() for run in runs] == [0, 0, 0]
     wanted = ["/", *(f"/{owner}{number}" for owner in ("a", "b", "c", "both") for number in range(15))]
     assert sorted(entry.path for entry in entries(fstab.read_bytes())) == sorted(wanted)
+
+
+@pytest.mark.parametrize("word", ONCE_TAKEN)
+def test_a_word_that_only_an_older_mount_takes_leaves_the_line(present, fstab, word):
+    fstab.write_text(f"owl-data /owl gcsfuse _netdev,nofail,allow_other,{word} 0 0\n")
+    assert present(options=word)["changed"] and word not in fstab.read_text()
