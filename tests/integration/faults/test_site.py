@@ -32,6 +32,7 @@ def test_a_run_under_faults_ends_like_a_clean_one(cloud, site, seed):
     assert faults_met(cloud)
 
 
+@pytest.mark.matrix
 def test_two_runs_at_once_make_everything_once(cloud, site):
     clean = outcome(cloud, run_modules, FIRST)
     cloud.reset()

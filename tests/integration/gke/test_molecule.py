@@ -1,6 +1,8 @@
+import pytest
 from ansible_runs import ROOT, run_command
 
 
+@pytest.mark.matrix
 def test_the_scenario_walks_a_pool_through_its_life(cloud, tmp_path):
     env = {"MOLECULE_EPHEMERAL_DIRECTORY": str(tmp_path), "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")}
     config = ROOT / ".config/molecule/config.yml"

@@ -43,6 +43,7 @@ def awx(clone):
     return store
 
 
+@pytest.mark.matrix
 def test_with_this_collection_on_the_path_a_misspelt_variable_is_named(clone):
     env = {"ANSIBLE_COLLECTIONS_PATH": f"collections:{awx_collections()}"}
     run = run_command("ansible-playbook", "playbooks/awx.yml", "-e", "awx_inventroy=research", env=env, cwd=clone)

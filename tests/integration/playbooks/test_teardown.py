@@ -23,6 +23,7 @@ def test_an_extra_variable_cannot_turn_it_into_an_installation(playbook, cloud):
     assert cloud.calls == []
 
 
+@pytest.mark.matrix
 def test_a_controller_lost_halfway_stops_it_unless_tags_leave_slurm_out(playbook, run_module, cloud, tmp_path):
     run_module("gke_tpu_nodepool", {**CLUSTER, "pools": POOLS})
     cloud.clear_calls()

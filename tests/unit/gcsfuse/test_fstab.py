@@ -3,10 +3,10 @@ import subprocess
 import sys
 
 import pytest
-from mount_option_texts import ONCE_TAKEN
 from ansible_runs import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mount_option_texts import ONCE_TAKEN
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._core.errors import DeadlineExceeded, InputError
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcsfuse.fstab import FstabFile, edit, entries, format_line
