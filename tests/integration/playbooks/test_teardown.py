@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 POOLS = [{"name": "wren", "tpu_type": "v6e-16", "zone": "us-central1-b"}]
 CLUSTER = {"cluster": "sandbox", "location": "us-central1"}
 VARIABLES = json.dumps({"gke_tpu_pools": POOLS, "gke_tpu_pool_defaults": CLUSTER})

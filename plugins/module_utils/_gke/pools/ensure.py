@@ -79,26 +79,17 @@ class Pools:
     def observe(self, change: Change[PoolPlan], outcome: Outcome) -> None:
         plan = change.plan
         writer = self._writers[id(plan)]
+        pool, now = _find_state(plan, writer, outcome)
         is_written = plan.action in outcome.actions
-        pending = list(plan.pending)
         is_cut_short = bool(outcome.error)
-        if plan.wanted.defer and isinstance(outcome.error, DisruptionRefused):
-            pending.append(outcome.error.msg)
-            outcome.error = None
-        if outcome.is_prediction:
-            now = plan.after
-            pool = None if plan.makes_pool or now is None else plan.found
-        else:
-            pool = writer.pool.pool
-            now = plan.after if writer.pool.operation else _read_back(plan, pool, is_written, is_cut_short)
+        pending = _take_pending(plan, outcome)
+
         # A write that was left running may yet mend the pool.
         is_final = self._wait or outcome.is_prediction or not plan.writes
         if pool and is_broken(pool) and is_final and not outcome.error and not plan.is_spared:
             outcome.error = explain_breakage(pool)
-
-        if is_written and not is_cut_short and now and plan.after and now.api_fields != plan.after.api_fields:
-            difference = Difference("api_fields", now.api_fields, plan.after.api_fields)
-            outcome.warnings.append(f"Pool {plan.name}: GKE changes or ignores a field. Its {difference}.")
+        if is_written and not is_cut_short:
+            outcome.warnings += _list_ignored_fields(plan, now)
         outcome.warnings += [f"Pool {plan.name} has a change pending: {reason}" for reason in pending]
 
         operation = writer.pool.operation or writer.trial.operation
@@ -110,7 +101,10 @@ class Pools:
             "slice_of": plan.wanted.name if plan.wanted.slices else None,
         }
         outcome.use = plan.use
-        outcome.health = DRIFT if pending else OK if plan.found or plan.after else None
+        if pending:
+            outcome.health = DRIFT
+        elif plan.found or plan.after:
+            outcome.health = OK
         outcome.detail = _describe_plan(plan)
         after = plan.before
         if is_written:
@@ -147,15 +141,37 @@ class Pools:
             raise error
 
 
-def _read_back(plan: PoolPlan, pool: Json | None, is_written: bool, has_failed: bool) -> PoolSettings | None:
-    """GKE's reply lacks a fixed size and may lack the topology, so these come from the plan."""
+def _find_state(plan: PoolPlan, writer: PoolWriter, outcome: Outcome) -> tuple[Json | None, PoolSettings | None]:
+    """The pool as GKE last showed it, and its settings now or, in check mode, after the run."""
+    if outcome.is_prediction:
+        stays = plan.after is not None and not plan.makes_pool
+        return plan.found if stays else None, plan.after
+    pool = writer.pool.pool
+    if writer.pool.operation:
+        return pool, plan.after
     if pool is None:
-        return None
-    is_applied = is_written and not (has_failed and plan.action == "update")
+        return None, None
+    # GKE's reply lacks a fixed size and may lack the topology, so these come from the plan.
+    is_applied = plan.action in outcome.actions and not (outcome.error and plan.action == "update")
     known = (plan.after if is_applied else None) or plan.before or PoolSettings()
     if known.private_nodes is None:
         known = replace(known, private_nodes=plan.survey.has_private_nodes)
-    return read_settings(pool, known)
+    return pool, read_settings(pool, known)
+
+
+def _take_pending(plan: PoolPlan, outcome: Outcome) -> list[str]:
+    """What `defer` has put off. That includes a write for which work came too soon, which is then no error."""
+    if not (plan.wanted.defer and isinstance(outcome.error, DisruptionRefused)):
+        return plan.pending
+    reason, outcome.error = outcome.error.msg, None
+    return [*plan.pending, reason]
+
+
+def _list_ignored_fields(plan: PoolPlan, now: PoolSettings | None) -> list[str]:
+    if not (now and plan.after) or now.api_fields == plan.after.api_fields:
+        return []
+    difference = Difference("api_fields", now.api_fields, plan.after.api_fields)
+    return [f"Pool {plan.name}: GKE changes or ignores a field. Its {difference}."]
 
 
 def _add_job_duration(settings: PoolSettings | None, wanted: WantedPool) -> PoolSettings | None:

@@ -116,4 +116,5 @@ def read_bounds(pool: Json) -> tuple[int | None, int | None]:
 
 
 def read_seconds(duration: str | None) -> int | None:
-    return round(float(duration.removesuffix("s"))) or None if duration else None
+    seconds = round(float((duration or "0s").removesuffix("s")))
+    return seconds or None
