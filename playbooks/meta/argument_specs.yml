@@ -23,11 +23,14 @@ argument_specs:
     options:
       teardown_confirm: {description: Whether to remove and not only list., type: bool}
       teardown_disrupt: {description: Whether running work may be ended., type: str}
+      teardown_lost_controller: {description: The id of a Slurm controller that is gone., type: str}
   image:
     short_description: Prepare a Slurm node image
     options:
       image_hosts: {description: The VM to prepare., type: str}
       image_munge_key_file: {description: The path of the munge key., type: str}
+      image_slurm_key_file: {description: The path of slurm.key., type: str}
+      image_storage_packages: {description: The packages for local SSDs and file systems., type: list}
       image_slurm_packages: {description: Slurm's packages., type: list}
   awx:
     short_description: Set up AWX

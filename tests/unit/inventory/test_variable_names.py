@@ -28,9 +28,9 @@ def near_misses(**given):
 
 def test_the_playbooks_spec_lists_what_they_read():
     files = [*ROOT.glob("playbooks/**/*.yml"), *ROOT.glob("roles/*/tasks/*.yml")]
-    used = {
-        name for path in files if path.parent.name != "meta" for name in PLAYBOOK_VARIABLE.findall(path.read_text())
-    }
+    texts = [path.read_text() for path in files if path.parent.name != "meta"]
+    task_files = {path.stem for path in files}
+    used = {name for text in texts for name in PLAYBOOK_VARIABLE.findall(text)} - task_files
     assert used == {name for options in PLAYBOOKS.values() for name in options}
 
 

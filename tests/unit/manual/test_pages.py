@@ -27,7 +27,8 @@ def test_the_readme_lists_every_page():
 
 def test_troubleshooting_quotes_messages_that_exist():
     section = (ROOT / "docs/troubleshooting.md").read_text().split("## ")[1]
-    quoted = re.findall(r"^\| `(.*?)` \|", section, re.MULTILINE)
+    cells = re.findall(r"^\| `(.*?)` \|", section, re.MULTILINE)
+    quoted = [message for cell in cells for message in cell.split("`, `")]
     strings = "\n".join(
         node.value
         for path in ROOT.glob("plugins/**/*.py")
