@@ -25,6 +25,7 @@ ROWS = {
     "mounts": host_rows.existing_mounts,
     "site": host_rows.converged_site,
     "sbatch": host_rows.job_request,
+    "scancel": host_rows.mass_cancel,
     "reconcile": reconcile_rows.reconcile_step,
     "scale": pool_rows.many_pools,
 }

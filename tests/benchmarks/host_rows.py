@@ -11,13 +11,29 @@ import peers
 from flex_cluster import FlexPartition, SlurmView
 from measure import Line, Sample, converged, faster, side_by_side
 from ray_slice import HOSTS, boot_slice
+from slurm_partitions import A4
 from testbed import Sandbox, wait_for
+from testbed.images import DEBIANS
 from testbed.system import CHECKOUT, SANDBOX_DIR
 
 MOUNTS = 20
 ZONE = "us-central1-b"
 # The sandbox's inventory has a quicker timer, whose steps would flatter one figure and disturb another.
 DEFAULT_TIMER = ("--extra-vars", "slurm_flex_interval=10s")
+TASKS = 200
+MESSAGE_TIMEOUT = 10  # Slurm's default. squeue fails when it has waited so long.
+# Prints when each squeue started and ended, and its status, until the jobs and our hooks have all ended.
+_CANCEL_AND_ASK = """
+scancel {array} &
+while :; do
+    started=$(date +%s.%N)
+    jobs=$(squeue --noheader)
+    status=$?
+    echo "$started $(date +%s.%N) $status"
+    [ "$status$jobs" = 0 ] && ! pgrep -f '[f]lexstart.*hook' > /dev/null && break
+    sleep 0.2
+done
+"""
 
 
 def _playbook(path, hosts, task):
@@ -104,3 +120,32 @@ def job_request(_folder, repeats):
         (ours,) = side_by_side(repeats, sbatch)
     work, met = "`sbatch` until the resize request is accepted", ours.calls <= 3 and ours.seconds < 3
     return [Line(work, str(ours), "", "under 3 s, at most 3 API writes", f"{ours.calls} writes", met)]
+
+
+def mass_cancel(_folder, repeats):
+    return [_cancel_tasks(slurm, repeats) for slurm in DEBIANS]
+
+
+def _cancel_tasks(slurm, repeats):
+    variables = json.dumps({"slurm_flex_partitions": [{**A4, "max_nodes": TASKS}]})
+    with Sandbox.temporary("bench", slurm) as sandbox, closing(SlurmView(sandbox, "controller")) as view:
+        sandbox.run("ansible-playbook", "site.yml", "--tags=slurm_flex", *DEFAULT_TIMER, "--extra-vars", variables)
+        sandbox.cloud.configure(open_request_limit=TASKS)
+        sandbox.cloud.set_capacity(ZONE, "queued")
+        partition = FlexPartition(view, "a4", [ZONE])
+        statuses = []
+
+        def slowest_squeue():
+            array = partition.submit(f"--array=1-{TASKS}")
+            partition.until("a request for each task", lambda: len(partition.requests()) == TASKS)
+            answers = [line.split() for line in partition.as_user(_CANCEL_AND_ASK.format(array=array)).splitlines()]
+            partition.until_clean()
+            statuses.extend(int(status) for _started, _ended, status in answers)
+            return Sample(max(float(ended) - float(started) for started, ended, _status in answers))
+
+        (ours,) = side_by_side(repeats, slowest_squeue)
+    failed = sum(map(bool, statuses))
+    work = f"The slowest `squeue` while {TASKS} waiting tasks are cancelled, Slurm {slurm}"
+    target = f"each answers, within {MESSAGE_TIMEOUT} s"
+    result = f"{len(statuses) - failed} of {len(statuses)} answered"
+    return Line(work, str(ours), "", target, result, not failed and ours.seconds < MESSAGE_TIMEOUT)

@@ -237,6 +237,11 @@ def _advise(fit: Fit) -> Iterator[str]:
         yield f"max_powered_nodes in SlurmctldParameters lets only {room} flex-start nodes run or wait for VMs at once."
     if site.number("JobRequeue") == 0:
         yield "With JobRequeue=0, a stock-out or a failed boot ends a batch job. Submit flex-start jobs with --requeue."
+    if site.has("SchedulerParameters", "nohold_on_prolog_fail"):
+        yield (
+            "With nohold_on_prolog_fail in SchedulerParameters, a Prolog that fails on a new VM does not hold the job, "
+            "which can then get new VMs again and again. Make sure that it works in the image."
+        )
     if (site.number("KillWait") or 0) > START_AND_EXIT:
         yield (
             f"KillWait is {site.number('KillWait')} s, but VMs are requested for only {START_AND_EXIT} s more than a "

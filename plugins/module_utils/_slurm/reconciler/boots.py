@@ -20,14 +20,16 @@ from .model import PREFIX, ClosePartition, Comment, Job, SlurmAction, note, with
 
 BOOT_FAILED = "Boot failed"
 NEVER_STARTED = "times and never started"
+PROLOG_FAILED = "The site's Prolog failed"
 
-_FAILED_BOOT = re.compile(rf"{PREFIX}(Held|Requeued) job \S+\. (?={BOOT_FAILED}|It got VMs [0-9]+ {NEVER_STARTED})")
+_CAUSES = f"{BOOT_FAILED}|{PROLOG_FAILED}|It got VMs [0-9]+ {NEVER_STARTED}"
+_FAILED_BOOT = re.compile(rf"{PREFIX}(Held|Requeued) job \S+\. (?={_CAUSES})")
 _CLOSED = re.compile(r" Partition \S+ is closed\. .*")
 _QUOTED_CHARACTERS = 300
 # One job's failures may be its own bad luck, as with a thousand nodes.
 _FAILURES_TO_CLOSE, _JOBS_TO_CLOSE, _SECONDS_TO_CLOSE = 3, 2, 3600
 _HAS_RUN = ("RUNNING", "SUSPENDED", "COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY")
-_PROLOG_FAILED = "launch failed requeued held"
+_HELD_FOR_PROLOG = "launch failed requeued held"
 
 
 @dataclass(frozen=True)
@@ -85,22 +87,21 @@ def tell_how_to_reopen(partition: str) -> str:
 
 
 def is_held_for_prolog(job: Job) -> bool:
-    return job.reason.replace("_", " ") == _PROLOG_FAILED
+    return job.reason.replace("_", " ") == _HELD_FOR_PROLOG
 
 
-def plan_prolog_comments(released: Sequence[Group], history: Sequence[Job]) -> list[Comment]:
-    """Slurm holds such a job itself. It does not record which of the fenced nodes failed."""
+def find_failed_prologs(released: Sequence[Group], history: Sequence[Job]) -> dict[Group, Job]:
+    """Slurm holds such a job itself."""
     held = {(job.id, job.restarts - 1): job for job in history if is_held_for_prolog(job)}
-    comments = []
-    for group in released:
-        if job := held.get((group.mark.job_id, group.mark.restarts)):
-            names = hostlist.expand(group.mark.nodes)
-            text = (
-                f"Held job {job.handle}. The site's Prolog failed on {first_few(names, separator=' or ')}, or slurmd "
-                "could not launch the job there. Check that slurm.conf's Prolog is in the image, and works on a new VM."
-            )
-            comments.append(Comment(job, note(text)))
-    return comments
+    return {group: job for group in released if (job := held.get((group.mark.job_id, group.mark.restarts)))}
+
+
+def plan_prolog_comment(group: Group, job: Job, prolog: str | None) -> Comment:
+    """Slurm does not record which of the fenced nodes failed."""
+    names = first_few(hostlist.expand(group.mark.nodes), separator=" or ")
+    cause = f"{PROLOG_FAILED} on {names}, or slurmd could not launch the job there."
+    advice = f"Check that {prolog or 'each program that slurm.conf names'} is in the image, and works on a new VM."
+    return Comment(job, note(f"Held job {job.handle}. {cause} {advice}"))
 
 
 def _failed_at(job: Job) -> int:
@@ -109,6 +110,9 @@ def _failed_at(job: Job) -> int:
 
 
 def _count_own(job: Job, partition: Partition) -> int:
-    if quote_failed_boot(job.last_note):
+    words = quote_failed_boot(job.last_note)
+    if words.startswith(PROLOG_FAILED):
+        return 1
+    if words:
         return len(job.billed_tries) or partition.max_boot_attempts  # A hold clears the list.
     return len(job.billed_tries - {job.restarts + 1})

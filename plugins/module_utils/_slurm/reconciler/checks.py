@@ -49,6 +49,14 @@ def find_lost_include(config: Config, setup: Setup) -> str | None:
     )
 
 
+def read_prolog(config: Config) -> str | None:
+    """Its path, if slurm.conf can be read and names one."""
+    try:
+        return read_site(config.slurm_conf, read_text(config.slurm_conf) or "", _INCLUDE).settings.get("prolog")
+    except (FlexstartError, OSError):
+        return None
+
+
 def measure_clock_lead(client: Client) -> int:
     """In whole minutes, so that messages stay the same from step to step."""
     return round(client.clock_lead / 60) * 60 if abs(client.clock_lead) > _CLOCK_TOLERANCE else 0

@@ -13,7 +13,7 @@ from ..._core.converge import BROKEN, UNKNOWN, WAITING, Outcome
 from ..._core.words import first_few
 from .. import hostlist
 from ..records import Partition
-from .boots import count_failed_boots, is_held_for_prolog, quote_failed_boot, tell_how_to_reopen
+from .boots import PROLOG_FAILED, count_failed_boots, is_held_for_prolog, quote_failed_boot, tell_how_to_reopen
 from .checks import describe_twins, tell_how_to_remove
 from .model import PREFIX, Job, Node, try_of
 
@@ -95,7 +95,7 @@ def find_cause_of_hold(job: Job) -> str | None:
     if found and is_held(job):
         return cause
     if job.last_note and is_held_for_prolog(job):
-        return "The site's Prolog failed on one of its nodes, or slurmd could not launch the job there."
+        return f"{PROLOG_FAILED} on one of its nodes, or slurmd could not launch the job there."
     return None
 
 

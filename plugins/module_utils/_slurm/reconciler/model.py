@@ -18,7 +18,8 @@ from ..records import Partition, Zone
 # Starts every node reason and job comment that we write.
 PREFIX = "flexstart: "
 UNLIMITED = 2**40
-_BILLED = re.compile(r" \(Tries that got VMs: ([0-9, ]+)\)$")
+# The second form is release 0.1.0's.
+_BILLED = re.compile(r" \((?:It got VMs on tr(?:y|ies)|Tries that got VMs:) ([0-9, ]+)\.?\)$")
 
 # Reasons that slurmctld sets by itself. They are about one VM, so they need not outlive it.
 _SLURM_REASONS = (
@@ -259,7 +260,11 @@ def note(text: str, prefix: str = PREFIX) -> str:
 
 
 def with_billed_tries(text: str, tries: Set[int]) -> str:
-    return f"{text} (Tries that got VMs: {', '.join(map(str, sorted(tries)))})" if tries else text
+    if not tries:
+        return text
+    numbers = ", ".join(map(str, sorted(tries)))
+    return f"{text} (It got VMs on {'try' if len(tries) == 1 else 'tries'} {numbers}.)"
 
 
-IN_USE = note("powers down after its job")
+# `sinfo -R` shows only a reason's first 20 characters.
+IN_USE = note("one job only, then it powers down")

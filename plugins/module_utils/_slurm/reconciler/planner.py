@@ -39,8 +39,8 @@ from .model import (
 )
 from .vanished import find_suspects, plan_vanished
 
-UNUSED = note("no job needs it; flex nodes power up only for a job")
-REFUSED = note("Slurm refused its registration; slurmctld's log says why")
+UNUSED = note("not used by any job; flex nodes power up only for a job")
+REFUSED = note("refused by Slurm as it registered; slurmctld's log says why")
 
 
 def plan(setup: Setup, cloud: Cloud, cluster: Cluster, now: float) -> list[Action]:

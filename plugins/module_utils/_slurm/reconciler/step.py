@@ -21,7 +21,7 @@ from ..._host.locks import release_lock, take_lock
 from ..records import Config
 from . import checks
 from .attempts import find_attempts
-from .boots import plan_closing, plan_prolog_comments
+from .boots import find_failed_prologs, plan_closing, plan_prolog_comment
 from .journal import describe
 from .model import (
     Action,
@@ -111,7 +111,8 @@ class _Step:
         self._serve_jobs(writer)
         self._allow(_DETAIL_SECONDS)
         writer.check_deletions()
-        self._explain_failures(writer)
+        failed_prologs_in = self._explain_failed_prologs(writer)
+        self._close_failing_partitions(failed_prologs_in)
         return self._errors
 
     def preview(self) -> list[Action]:
@@ -169,20 +170,24 @@ class _Step:
     def _plan(self) -> list[Action]:
         return plan(self._setup, self._cloud, self._slurm.read(self._setup.partitions), read_clock(self._compute))
 
-    def _explain_failures(self, writer: CloudWriter) -> None:
-        """These need the jobs that have left their nodes, which are read only now."""
-        failing = {action.failed_boot_in for action in self._changed if isinstance(action, Requeue)} - {None}
+    def _explain_failed_prologs(self, writer: CloudWriter) -> set[str]:
+        """Returns their partitions. Such a job has left its nodes, so no plan has seen it."""
         released = [group for group in writer.released if group.running]
-        if not failing and not released:
+        failed = find_failed_prologs(released, self._slurm.read_history()) if released else {}
+        for group, job in failed.items():
+            self._apply_in_slurm(plan_prolog_comment(group, job, checks.read_prolog(self._config)))
+        return {group.mark.partition for group in failed}
+
+    def _close_failing_partitions(self, failed_prologs_in: set[str]) -> None:
+        failed_boots_in = {action.failed_boot_in for action in self._changed if isinstance(action, Requeue)}
+        failing = [each for each in self._setup.partitions if each.name in failed_boots_in | failed_prologs_in]
+        if not failing:
             return
-        history = self._slurm.read_history()
-        actions: list[SlurmAction] = [*plan_prolog_comments(released, history)]
-        states = self._slurm.read_partition_states() if failing else {}
-        for partition in self._setup.partitions:
-            if partition.name in failing and states.get(partition.name) == "up":
-                actions += plan_closing(partition, history, time.time())
-        for action in actions:
-            self._apply_in_slurm(action)
+        history, states = self._slurm.read_history(), self._slurm.read_partition_states()
+        for partition in failing:
+            if states.get(partition.name) == "up":
+                for action in plan_closing(partition, history, time.time()):
+                    self._apply_in_slurm(action)
 
     def _apply_in_slurm(self, action: SlurmAction) -> None:
         try:

@@ -103,6 +103,7 @@ def test_a_job_gets_whole_nodes_that_are_ready_for_work(sandbox, role):
     eventually(lambda: not names(sandbox, "groups"))
 
 
+@pytest.mark.matrix
 def test_a_full_folder_leaves_the_record_and_slurms_files_alike(sandbox, role):
     fill = "cp -a /etc/slurm /tmp/slurm && mount -t tmpfs -o size=1m,mode=755 full /etc/slurm && cp -a /tmp/slurm /etc"
     sandbox.ssh("controller", f"{fill} && ! cat /dev/zero > /etc/slurm/filler")
@@ -112,6 +113,7 @@ def test_a_full_folder_leaves_the_record_and_slurms_files_alike(sandbox, role):
     sandbox.ssh("controller", "rm /etc/slurm/filler")
 
 
+@pytest.mark.matrix
 def test_drift_names_a_lost_include_and_a_change_that_jobs_forbid(sandbox, play):
     sandbox.cloud.set_capacity("us-central1-b", "queued")
     sandbox.ssh("alice@login", "sbatch -D /tmp -p a4 -N4 --wrap true")
@@ -124,6 +126,7 @@ def test_drift_names_a_lost_include_and_a_change_that_jobs_forbid(sandbox, play)
     assert "partition a4 controller drift max_nodes is 4 but should be 2" in output
 
 
+@pytest.mark.matrix
 def test_a_rebuilt_controller_names_its_forerunners_request_and_teardown_removes_it(sandbox, role, play):
     lost_id = json.loads(sandbox.ssh("controller", "cat /etc/flexstart/config.json").stdout)["cluster_id"]
     sandbox.ssh(

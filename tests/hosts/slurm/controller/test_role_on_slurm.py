@@ -43,6 +43,7 @@ def test_check_mode_on_an_untouched_controller_writes_nothing(sandbox, role):
     assert not holds(sandbox, "test -e /opt/flexstart")
 
 
+@pytest.mark.matrix
 def test_an_option_that_slurm_does_not_know_fails_before_any_write(sandbox, role):
     before = files(sandbox)
     output = role([{**TRAINER, "slurm_options": {"PriorityTeir": 2}}], fails=True)
@@ -50,6 +51,7 @@ def test_an_option_that_slurm_does_not_know_fails_before_any_write(sandbox, role
     assert files(sandbox) == before and not sandbox.cloud.writes
 
 
+@pytest.mark.matrix
 def test_slurm_is_untouched_if_the_controller_may_not_read_the_cloud(sandbox, role):
     before = files(sandbox)
     sandbox.cloud.deny("instanceGroupManagers.aggregatedList")
@@ -94,6 +96,7 @@ def test_a_partition_with_jobs_is_not_removed_unasked(sandbox, role):
     assert files(sandbox) == before and not sandbox.cloud.writes
 
 
+@pytest.mark.matrix
 def test_the_old_files_return_if_slurmctld_does_not(sandbox, role):
     before = files(sandbox)
     # The parser accepts this; only the daemon finds that there is no such resource.
@@ -150,6 +153,7 @@ def test_removing_the_last_partition_leaves_nothing(sandbox, role, site_conf):
     assert not role([RELABELLED, H4D], state="absent")["changed"]
 
 
+@pytest.mark.matrix
 def test_a_backup_controller_gets_the_same_and_leaves_the_work_to_the_primary(sandbox, role, site_conf):
     sandbox.boot("standby")
     conf = site_conf.replace("SlurmUser=", f"SlurmctldHost=standby({sandbox.address('standby')})\nSlurmUser=")

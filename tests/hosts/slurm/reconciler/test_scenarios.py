@@ -1,13 +1,14 @@
 """The reconciler on real Slurm. Every scenario ends with its jobs in the right state and nothing left over.
 
 Scenarios are mostly waiting, so those that disturb only a partition and zones of their own all run at once.
+`make test` runs only those with `main=True`.
 """
 
 import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -19,19 +20,22 @@ IMAGES = "projects/sandbox-project/global/images"
 PROLOG = "/usr/local/sbin/site-prolog"
 PARTITIONS = {
     "shared": {"zones": ["us-central1-a", "us-central1-b"]},
-    "wide": {"zones": ["us-east1-b"], "max_nodes": 201},
+    "wide": {"zones": ["us-east1-b"], "max_nodes": 21},
 }
 SCENARIOS = {}
+MAIN_SCENARIOS = []
 TWINS_PARTITIONS = []
 
 
-def scenario(zones=1, on_twin=False, **keys):
+def scenario(zones=1, main=False, on_twin=False, **keys):
     """With `on_twin`, the scenario also gets the partition of that name in the second cluster."""
 
     def add(function):
         name = f"p{chr(ord('a') + len(SCENARIOS))}"
         SCENARIOS[function.__name__] = (function, name)
         PARTITIONS[name] = {"zones": [f"us-central1-{name}{n}" for n in range(zones)], **keys}
+        if main:
+            MAIN_SCENARIOS.append(function.__name__)
         if on_twin:
             TWINS_PARTITIONS.append(name)
         return function
@@ -44,7 +48,7 @@ def finishes(flex, job, restarts=0):
     assert flex.job(job).restarts == restarts
 
 
-@scenario()
+@scenario(main=True)
 def scancel_while_queued(flex):
     flex.cloud.set_capacity(flex.zone, "queued")
     job = flex.submit("-N2")
@@ -95,7 +99,7 @@ def the_next_job_gets_a_vm_of_its_own(flex):
     assert [call.body["requestedRunDuration"]["seconds"] for call in flex.writes(REQUEST)] == ["1320", "31020"]
 
 
-@scenario(zones=2)
+@scenario(zones=2, main=True)
 def stock_out_with_a_second_zone(flex):
     flex.cloud.set_capacity(flex.zone, "stockout")
     job = flex.submit()
@@ -160,7 +164,7 @@ def a_bad_image_holds_the_job_until_its_owner_releases_it(flex):
     finishes(flex, job, restarts=1)
 
 
-@scenario()
+@scenario(main=True)
 def a_vm_expires_under_a_job(flex):
     job = flex.submit("-N2", script="sleep 290")
     flex.until_state(job, "RUNNING")
@@ -172,7 +176,7 @@ def a_vm_expires_under_a_job(flex):
     flex.cancel(job)
 
 
-@scenario(startup_script="echo checking the licence; echo 'no \"licence\" $(id)' >&2; exit 3")
+@scenario(main=True, startup_script="echo checking the licence; echo 'no \"licence\" $(id)' >&2; exit 3")
 def failed_boots_explain_themselves_and_close_the_partition(flex):
     """Waiting for boot_margin would outlast this test."""
     jobs = [flex.submit(), flex.submit()]
@@ -192,12 +196,22 @@ def failed_boots_explain_themselves_and_close_the_partition(flex):
         flex.cancel(job)
 
 
-@scenario(startup_script="true")
+@scenario(main=True, startup_script="true")
 def the_sites_prolog_is_missing_from_the_image(flex):
     job = flex.submit(f"--nodelist={min(flex.nodes())}")
     flex.until_comment(job, f"The site's Prolog failed on {min(flex.nodes())},")
     assert f"Job {job} is held. The site's Prolog failed" in flex.as_user(f"flexstart why {job}")
+    assert PROLOG in flex.job(job).comment
     assert flex.findings()["job", str(job)] == "broken"
+
+
+@scenario(startup_script=f"cp /bin/false {PROLOG}")
+def a_prolog_that_keeps_failing_closes_the_partition(flex):
+    jobs = [flex.submit("-N2") for _ in range(4)]
+    flex.until("a closed partition", lambda: flex.as_root(f"sinfo -h -p {flex.name} -O Available").strip() == "down")
+    flex.until_clean()
+    assert len(flex.writes(REQUEST)) == 3
+    assert "Closed after failed boots. The site's Prolog failed" in flex.as_user(f"flexstart why {jobs[-1]}")
 
 
 @scenario(boot_margin="5s", startup_script="sleep 3600")
@@ -254,19 +268,28 @@ def a_second_cluster_with_the_same_name(flex, twin):
 
 
 @pytest.fixture(scope="module")
-def view(sandbox, tmp_path_factory):
+def selected(request):
+    """The function and the partition of each scenario that this run has selected."""
+    tests = (item for item in request.session.items if item.originalname == "test_side_by_side")
+    names = {item.callspec.params["name"] for item in tests}
+    return {name: SCENARIOS[name] for name in names}
+
+
+@pytest.fixture(scope="module")
+def view(sandbox, selected, tmp_path_factory):
     """Runs the role on the controller, and on `twin`, which controls another cluster with the same ClusterName."""
-    sandbox.boot("twin")
+    used = ["shared", "wide", *(partition for _function, partition in selected.values())]
+    partitions = [{"name": name, **PARTITIONS[name]} for name in sorted(used)]
+    hosts = {"controller": {"slurm_flex_partitions": partitions}}
+    if on_twin := [each for each in partitions if each["name"] in TWINS_PARTITIONS]:
+        hosts["twin"] = {"slurm_flex_partitions": on_twin}
+        sandbox.boot("twin")
     site = sandbox.ssh("controller", "cat /etc/slurm/slurm.conf").stdout + f"Prolog={PROLOG}\nMinJobAge=3600\n"
     site_of_twin = site.replace("controller(", "twin(").replace(sandbox.address("controller"), sandbox.address("twin"))
     site_of_twin = site_of_twin.replace("login", "twin").replace("SlurmdParameters=config_overrides", "")
-    for host, text in (("controller", site), ("twin", site_of_twin)):
+    for host in hosts:
+        text = site_of_twin if host == "twin" else site
         sandbox.ssh(host, "cat > /etc/slurm/slurm.conf && systemctl restart slurmctld", input=text)
-    partitions = [{"name": name, **keys} for name, keys in PARTITIONS.items()]
-    hosts = {
-        "controller": {"slurm_flex_partitions": partitions},
-        "twin": {"slurm_flex_partitions": [p for p in partitions if p["name"] in TWINS_PARTITIONS]},
-    }
     variables = {
         "slurm_flex_pip_args": "--no-index --find-links /srv/wheels",
         "slurm_flex_interval": "2s",
@@ -291,23 +314,26 @@ def view(sandbox, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def started(view, request):
+def started(view, selected):
     """Starts every scenario that this run has selected."""
 
     def run(function, name):
-        views = (view, twin) if name in TWINS_PARTITIONS else (view,)
-        partitions = [FlexPartition(each, name, PARTITIONS[name]["zones"]) for each in views]
-        function(*partitions)
-        for partition in partitions:
-            partition.until_clean()
+        with ExitStack() as stack:
+            views = [view]
+            if name in TWINS_PARTITIONS:
+                views.append(stack.enter_context(closing(SlurmView(view.sandbox, "twin"))))
+            partitions = [FlexPartition(each, name, PARTITIONS[name]["zones"]) for each in views]
+            function(*partitions)
+            for partition in partitions:
+                partition.until_clean()
 
-    tests = (item for item in request.session.items if item.originalname == "test_side_by_side")
-    selected = {item.callspec.params["name"] for item in tests}
-    with closing(SlurmView(view.sandbox, "twin")) as twin, ThreadPoolExecutor(len(selected)) as pool:
-        yield {name: pool.submit(run, *SCENARIOS[name]) for name in selected}
+    with ThreadPoolExecutor(len(selected)) as pool:
+        yield {name: pool.submit(run, *selected[name]) for name in selected}
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in MAIN_SCENARIOS else pytest.mark.matrix) for name in SCENARIOS]
+)
 def test_side_by_side(started, name):
     started[name].result()
 
@@ -316,8 +342,9 @@ def test_side_by_side(started, name):
 
 
 @pytest.fixture
-def flex(view):
-    view.sandbox.ssh("twin", "systemctl stop flexstart.timer")  # only the scenarios above need it
+def flex(view, selected):
+    if any(partition in TWINS_PARTITIONS for _function, partition in selected.values()):
+        view.sandbox.ssh("twin", "systemctl stop flexstart.timer")  # only the scenarios above need it
     flex = FlexPartition(view, "shared", PARTITIONS["shared"]["zones"])
     flex.cloud.set_capacity(flex.zone, "queued")
     flex.cloud.clear_calls()
@@ -332,6 +359,7 @@ def run_in_the_other_zone(flex):
     assert sorted(flex.as_user("timeout 300 srun -p shared -N2 -t5 hostname").split()) == sorted(flex.nodes())
 
 
+@pytest.mark.matrix
 def test_kill_9_after_each_api_write(flex):
     sandbox = flex.sandbox
     script = Path(__file__).with_name("kill_after_writes.py")
@@ -350,6 +378,7 @@ def test_kill_9_after_each_api_write(flex):
     assert len(flex.writes(REQUEST)) == 3
 
 
+@pytest.mark.matrix
 def test_nothing_is_deleted_while_slurmctld_is_down(flex):
     kept, cancelled = flex.submit(), flex.submit()
     flex.until_queued(kept, cancelled)
@@ -370,6 +399,7 @@ def test_nothing_is_deleted_while_slurmctld_is_down(flex):
     flex.cancel(kept)
 
 
+@pytest.mark.matrix
 def test_the_api_returns_5xx(flex):
     flex.cloud.fail("compute.*", 503, "Try again later.", times=None)
     job = flex.submit()
@@ -382,19 +412,21 @@ def test_the_api_returns_5xx(flex):
     run_in_the_other_zone(flex)
 
 
-def test_200_tasks_wait_for_room_in_the_queue_and_are_cancelled_while_slurm_answers(view, flex):
+@pytest.mark.matrix
+def test_tasks_wait_for_room_in_googles_queue_and_are_cancelled_together(view, flex):
+    """`make bench` cancels 200, and times squeue meanwhile."""
+    flex.cloud.configure(open_request_limit=10)
     wide = FlexPartition(view, "wide", PARTITIONS["wide"]["zones"])
     wide.cloud.set_capacity(wide.zone, "queued")
-    array = wide.submit("--array=1-200")
+    array = wide.submit("--array=1-20")
     once = wide.submit("--no-requeue")
 
     def count_told():
         return sum("Waiting for room in Google's queue" in job.comment for job in view.read()[0].values())
 
-    wide.until("a full queue", lambda: len(wide.requests()) == 100 and count_told() == 101)
+    wide.until("a full queue", lambda: len(wide.requests()) == 10 and count_told() == 11)
     assert wide.job(once)[:2] == ("CONFIGURING", 0)
-    # squeue fails if slurmctld keeps it waiting for ten seconds.
-    wide.as_user(f"scancel {array} {once} && for _ in $(seq 20); do squeue > /dev/null || exit; sleep 0.5; done")
+    wide.as_user(f"scancel {array} {once}")
     wide.until_clean()
 
 

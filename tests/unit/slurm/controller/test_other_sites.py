@@ -163,6 +163,7 @@ def test_another_clouds_resume_program_is_not_the_toolkits(controller):
         ("head(10.0.0.2)", "head.us-central1-a.c.acme.internal", None),
         ("enable_configless", "enable_configless,max_powered_nodes=3", "only 1 flex-start nodes"),
         ("ClusterName", "JobRequeue=0\nClusterName", "--requeue"),
+        ("ClusterName", "SchedulerParameters=nohold_on_prolog_fail\nClusterName", "new VMs again and again"),
         ("ClusterName", "KillWait=600\nClusterName", "KillWait is 600 s"),
     ],
 )

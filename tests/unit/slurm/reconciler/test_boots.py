@@ -30,6 +30,11 @@ def failed_job(id, tries="1", ago=60, **more):
     return job(id, nodes="", restarts=1, submitted=int(time.time()) - ago, **fields)
 
 
+def prolog_job(id):
+    comment = f"flexstart: Held job {id}. The site's Prolog failed on a4-3, or slurmd could not launch the job there."
+    return failed_job(id, comment=comment, reason="launch failed requeued held")
+
+
 def ran_job(id, ago):
     return job(id, "COMPLETED", started=int(time.time()) - ago, ended=int(time.time()))
 
@@ -39,7 +44,7 @@ def test_a_reported_failure_ends_the_boot_at_once_and_its_lines_reach_the_job_an
     booting.step({BOTH: FENCED}, job())
     assert booting.changes == [DOWN, FORCE]
     assert booting.texts("AdminComment") == [
-        "flexstart: Requeued job 1. Boot failed on a4-1 at mounts: 'mounting / no such bucket' (Tries that got VMs: 1)"
+        "flexstart: Requeued job 1. Boot failed on a4-1 at mounts: 'mounting / no such bucket' (It got VMs on try 1.)"
     ]
     assert "the VM of job 1 said: no such bucket" in capsys.readouterr().err
     assert booting.step({BOTH: POWERING_DOWN}) == [DELETE]
@@ -66,7 +71,7 @@ def test_a_step_reads_only_some_reports_of_a_large_job(controller, cloud):
 
 
 awkward_text = st.lists(
-    st.sampled_from(["\n", '"', "\x1b[2J", "\ud800", "é" * 290, " (Tries that got VMs: 7, 8)", "|"])
+    st.sampled_from(["\n", '"', "\x1b[2J", "\ud800", "é" * 290, " (It got VMs on tries 7, 8.)", "|"])
 )
 reports = st.fixed_dictionaries({"step": awkward_text.map("".join), "lines": awkward_text.map("".join) | st.integers()})
 
@@ -135,10 +140,20 @@ def test_status_works_while_slurmctld_is_down(booting, capsys):
 
 
 @pytest.mark.parametrize(("reason", "is_told"), [("launch failed requeued held", True), ("JobHeldAdmin", False)])
-def test_a_failed_prolog_is_named_with_the_nodes(booting, reason, is_told):
+def test_a_failed_prolog_is_named_with_the_nodes(booting, tmp_path, reason, is_told):
+    (tmp_path / "slurm.conf").write_text("Prolog=/opt/site/prolog\nInclude flexstart.conf\n")
     assert booting.step({BOTH: POWERING_DOWN}, job(state="PENDING", restarts=1, reason=reason)) == [DELETE]
     told = ["The site's Prolog failed on a4-0 or a4-1" in text for text in booting.texts("AdminComment")]
     assert told == [True] * is_told
+    assert all("/opt/site/prolog" in text for text in booting.texts("AdminComment"))
+
+
+@pytest.mark.parametrize(("others", "closes"), [(2, False), (3, True)])
+def test_a_prolog_that_keeps_failing_closes_the_partition(booting, others, closes):
+    """Else every queued job would get VMs, only to be held. The scripts do not store the comment of job 1."""
+    held = job(state="PENDING", restarts=1, reason="launch failed requeued held")
+    booting.step({BOTH: POWERING_DOWN}, held, *map(prolog_job, range(2, 2 + others)))
+    assert (CLOSE in booting.changes) == closes
 
 
 @pytest.mark.parametrize(("lost", "nodes"), [(["a4-1"], "a4-1"), (["a4-0", "a4-1"], BOTH)])

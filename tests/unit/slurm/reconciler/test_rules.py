@@ -279,7 +279,7 @@ def test_11_vms_that_never_join_are_tried_three_times(controller, later, restart
     assert controller.changes == ([DOWN, FORCE] if afterwards else ["uhold 1", DOWN, FORCE])
     comment = controller.texts("AdminComment")[0]
     assert "a4-1 in us-central1-b did not join Slurm within 15m" in comment
-    assert comment.endswith(f"(Tries that got VMs: {afterwards})" if afterwards else "script.")
+    assert comment.endswith(f" {afterwards}.)" if afterwards else "script.")
 
 
 def test_11_a_job_that_slurm_requeues_as_its_nodes_register_gets_vms_only_three_times(controller, cloud):
