@@ -121,6 +121,16 @@ def parse_partition(text: str, source: str = "the partition record") -> Partitio
     return partition
 
 
+def parse_partition_with_settings(text: str, source: str) -> Partition:
+    """For the role. The reconciler can still use a record whose settings are damaged."""
+    partition = parse_partition(text, source)
+    try:
+        _check_settings(partition.settings)
+    except ValueError as error:
+        raise _damaged(source, error, _REWRITE_PARTITION) from error
+    return partition
+
+
 def load_config(path: str) -> Config:
     try:
         return parse_config(Path(path).read_text(encoding="utf-8", errors="replace"), path)
@@ -159,6 +169,9 @@ def _load_partition(path: Path) -> Partition:
         partition = parse_partition(path.read_text(encoding="utf-8", errors="replace"), str(path))
     except OSError as error:
         raise _damaged(str(path), error, _REWRITE_PARTITION) from error
+    if partition.name != path.stem:
+        fix = f"If it is a copy, move it out of that folder. Otherwise: {_REWRITE_PARTITION}"
+        raise _damaged(str(path), f"it is the record of partition {partition.name}", fix)
     if not partition.zones or not hostlist.expand(partition.nodes):
         raise _damaged(str(path), "it names no nodes or no zones", _REWRITE_PARTITION)
     return partition
@@ -182,6 +195,18 @@ def _check_types(record: object, kind: type) -> None:
         value = getattr(record, each.name)
         if not _FITS[str(each.type)](value):
             raise ValueError(f"{each.name} cannot be {json.dumps(value, default=vars)[:100]}")
+
+
+def _check_settings(settings: dict[str, Any]) -> None:
+    settings = {"gpu_type": "", **settings}  # Release 0.1.0 wrote none.
+    for key, annotation in _SETTINGS.items():
+        if key not in settings or not _FITS[annotation](settings[key]):
+            raise ValueError(f"settings has no valid {key}")
+    for key in ("MaxNodes", "MaxTime"):
+        if not settings["slurm_options"].get(key, "").isdecimal():
+            raise ValueError(f"slurm_options has no valid {key}")
+    if settings["gpu_type"] and "Gres" not in settings["node_options"]:
+        raise ValueError("node_options has no Gres")
 
 
 def _check_nodes(nodes: str) -> None:
@@ -213,6 +238,15 @@ _FITS: dict[str, Callable[[Any], bool]] = {
     "dict[str, str]": lambda value: isinstance(value, dict) and all(map(_is_text, value.values())),
     "dict[str, Any]": lambda value: isinstance(value, dict),
     "tuple[Zone, ...]": lambda zones: all(map(_is_zone, zones)),
+}
+
+_SETTINGS = {
+    "machine_type": "str",
+    "max_nodes": "int",
+    "node_prefix": "str | None",
+    "gpu_type": "str",
+    "node_options": "dict[str, str]",
+    "slurm_options": "dict[str, str]",
 }
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from ..._compute.groups import Owner
 from ..._core.errors import FlexstartError, InputError
 from ..._host.files import File, read_text, text_file
-from ..records import DEFAULT_CONFIG, Config, Partition, parse_config, parse_partition, read_hardware_id
+from ..records import DEFAULT_CONFIG, Config, Partition, parse_config, parse_partition_with_settings, read_hardware_id
 from .conf import GRES_INCLUDE, SLURM_INCLUDE, Rendered, render
 from .daemon import Daemon, Job, find_daemon
 from .identity import read_owner
@@ -107,8 +107,6 @@ def read_controller(wanted: WantedController) -> FoundController:
     site = read_site(wanted.conf, slurm_text, SLURM_INCLUDE)
     _check_user(site)
     named = {*wanted.absent, *(partition.name for partition in wanted.present)}
-    paths = sorted(Path(Config.partitions_dir).glob("[!.]*.json"))
-    records = [_read(str(path), parse_partition, rewritten=path.stem in named) for path in paths]
     return FoundController(
         daemon=replace(daemon, log_file=site.settings.get("slurmctldlogfile")),
         version=daemon.version(),
@@ -116,7 +114,7 @@ def read_controller(wanted: WantedController) -> FoundController:
         gres_text=read_text(os.path.join(os.path.dirname(wanted.conf), "gres.conf")),
         hostname=socket.gethostname().partition(".")[0],
         config=_read(DEFAULT_CONFIG, parse_config, rewritten=True),
-        records={record.name: record for record in records if record},
+        records=read_records(Config.partitions_dir, named),
         loaded=_read_loaded(),
         nodes=daemon.nodes(),
         partition_states=daemon.partition_states(),
@@ -124,6 +122,16 @@ def read_controller(wanted: WantedController) -> FoundController:
         hardware_id=read_hardware_id(),
         stored_owner=read_owner(site, slurm_user(site)),
     )
+
+
+def read_records(folder: str, rewritten: Collection[str]) -> dict[str, Partition]:
+    """A copy under another file name does not count."""
+    records = {}
+    for path in sorted(Path(folder).glob("[!.]*.json")):
+        record = _read(str(path), parse_partition_with_settings, rewritten=path.stem in rewritten)
+        if record and record.name == path.stem:
+            records[record.name] = record
+    return records
 
 
 def slurm_user(site: Site) -> str:

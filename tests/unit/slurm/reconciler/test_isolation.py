@@ -29,6 +29,7 @@ from scripted_controller import (
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp import client
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import records
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler import step
 
 READ_REQUEST = "instanceGroupManagerResizeRequests.get"
 OTHER = job(2, nodes="a4-2")
@@ -111,6 +112,13 @@ def test_the_pages_read_before_the_quota_ran_out_are_released(one_ended, cloud):
     assert one_ended.groups() == [(2, ZONE)]
 
 
+def test_a_list_of_all_zones_that_hangs_stops_no_release(booting, cloud, monkeypatch):
+    monkeypatch.setattr(step, "_API_SECONDS", 2)
+    cloud.delay("instanceGroupManagers.aggregatedList", 4, times=None)
+    assert booting.step() == [DELETE]
+    assert cloud.count("instanceGroupManagers.list") == 1
+
+
 def test_another_partitions_empty_record_stops_nothing_here(booting, capsys):
     (booting.partitions / "h4d.json").write_text("")
     assert booting.step({"a4-2": WAITING}, OTHER, status=1) == [DELETE, CREATE, REQUEST]
@@ -128,6 +136,7 @@ def test_another_partitions_empty_record_stops_nothing_here(booting, capsys):
         ({"zones": "us-central1-b"}, "zones must be a list"),
         ({"boot_margin": "15m"}, 'boot_margin cannot be "15m"'),
         ({"max_wait": -1}, "max_wait cannot be -1"),
+        ({"name": "a5"}, "record of partition a5"),
         ({"format": None}, "format must be 1"),
         ({"format": 2}, "has format 2"),
     ],

@@ -56,6 +56,17 @@ def stops_in_any_outage(setup, cloud, cluster, now):
     return [] if cloud.unread_zones else planner.plan(setup, cloud, cluster, now)
 
 
+def stops_at_a_damaged_record(setup, cloud, cluster, now):
+    return [] if setup.errors else planner.plan(setup, cloud, cluster, now)
+
+
+def stops_at_an_unread_group(setup, cloud, cluster, now):
+    """It also needs a group's details before it deletes the group."""
+    actions = planner.plan(setup, cloud, cluster, now)
+    has_read_all = cloud.requests and not cloud.read_errors
+    return actions if has_read_all else [a for a in actions if not isinstance(a, model.DeleteGroup)]
+
+
 def takes_an_unread_zone_for_empty(setup, cloud, cluster, now):
     return planner.plan(setup, replace(cloud, unread_zones=frozenset()), cluster, now)
 
@@ -75,6 +86,8 @@ def owns_by_cluster_id_alone(setup, cloud, cluster, now):
         (forgets_empty_groups, "leaked"),
         (forces_without_a_fence, "powered down a node under a job"),
         (stops_in_any_outage, "a release was held up"),
+        (stops_at_a_damaged_record, "a release was held up"),
+        (stops_at_an_unread_group, "a release was held up"),
         (takes_an_unread_zone_for_empty, "asked for a name twice"),
         (owns_by_cluster_id_alone, "another controller's group"),
     ],
@@ -82,3 +95,18 @@ def owns_by_cluster_id_alone(setup, cloud, cluster, now):
 def test_the_simulation_catches_a_broken_planner(broken, complaint):
     with pytest.raises(AssertionError, match=complaint):
         simulate(range(2000), broken)
+
+
+def test_the_simulation_catches_a_failed_deletion_that_is_not_tried_again():
+    class TrustingWorld(World):
+        given_up = frozenset()
+
+        def do_DeleteGroup(self, action):
+            if action.group.name not in self.given_up:
+                super().do_DeleteGroup(action)
+            if action.group.name in self.spoilt:
+                self.given_up |= {action.group.name}
+
+    with pytest.raises(AssertionError, match="leaked"):
+        for seed in range(2000):
+            TrustingWorld(seed).run()
