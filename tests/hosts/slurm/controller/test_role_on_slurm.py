@@ -59,6 +59,7 @@ def test_slurm_is_untouched_if_the_controller_may_not_read_the_cloud(sandbox, ro
     sandbox.cloud.clear_faults()
     assert "403" in output and "roles/compute.instanceAdmin.v1" in output
     assert files(sandbox) == before
+    assert "install_libraries" not in role([TRAINER], "--check")["actions"]
 
 
 def test_a_site_that_owns_slurm_conf_is_told_its_lines(sandbox, role, site_conf):
@@ -66,7 +67,6 @@ def test_a_site_that_owns_slurm_conf_is_told_its_lines(sandbox, role, site_conf)
     lines = {CONF: "Include flexstart.conf", "/etc/slurm/gres.conf": "Include flexstart-gres.conf"}
     assert result["required_lines"] == lines and "'Include flexstart.conf'" in result["output"]
     assert sandbox.ssh("controller", f"cat {CONF}").stdout == site_conf
-    assert "install_libraries" not in result["actions"]
 
     for path, line in lines.items():
         sandbox.ssh("controller", f"echo {line} >> {path}")

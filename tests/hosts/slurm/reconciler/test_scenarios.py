@@ -267,6 +267,11 @@ def a_second_cluster_with_the_same_name(flex, twin):
     twin.cancel(theirs)
 
 
+def make_twins_conf(sandbox, site):
+    text = site.replace("controller(", "twin(").replace(sandbox.address("controller"), sandbox.address("twin"))
+    return text.replace("login", "twin").replace("SlurmdParameters=config_overrides", "")
+
+
 @pytest.fixture(scope="module")
 def selected(request):
     """The function and the partition of each scenario that this run has selected."""
@@ -285,10 +290,8 @@ def view(sandbox, selected, tmp_path_factory):
         hosts["twin"] = {"slurm_flex_partitions": on_twin}
         sandbox.boot("twin")
     site = sandbox.ssh("controller", "cat /etc/slurm/slurm.conf").stdout + f"Prolog={PROLOG}\nMinJobAge=3600\n"
-    site_of_twin = site.replace("controller(", "twin(").replace(sandbox.address("controller"), sandbox.address("twin"))
-    site_of_twin = site_of_twin.replace("login", "twin").replace("SlurmdParameters=config_overrides", "")
     for host in hosts:
-        text = site_of_twin if host == "twin" else site
+        text = make_twins_conf(sandbox, site) if host == "twin" else site
         sandbox.ssh(host, "cat > /etc/slurm/slurm.conf && systemctl restart slurmctld", input=text)
     variables = {
         "slurm_flex_pip_args": "--no-index --find-links /srv/wheels",
