@@ -20,7 +20,7 @@ from . import conf, identity
 from .conf import GRES_INCLUDE, SLURM_INCLUDE, Rendered
 from .daemon import Job
 from .fit import Fit, check_fit, find_what_stops_slurmctld
-from .program import program_files
+from .program import epilog_file, program_files
 from .site import Site, lower_keys, with_include, without_include
 from .state import FoundController, WantedController, record_path, slurm_user
 
@@ -79,10 +79,11 @@ def plan_controller(wanted: WantedController, found: FoundController) -> Control
         identity.check_controllers(site, found.hostname)
         plan.warnings += check_fit(fit, is_installed=bool(found.records or (found.loaded and site.includes_ours)))
     if records or found.records:
-        files = program_files(wanted.archive, config, list((records or found.records).values()), wanted.interval)
+        files = program_files(wanted.archive, config, wanted.interval)
         plan.program_changes = plan_files({**files, DEFAULT_CONFIG: text_file(dumps(config))})
     texts = {record_path(record.name): text_file(dumps(records[record.name])) for record in wanted.present}
-    plan.record_changes = plan_files({**texts, **{record_path(name): None for name in wanted.absent}})
+    epilog = epilog_file(config, list(records.values())) if records else {}
+    plan.record_changes = plan_files({**epilog, **texts, **{record_path(name): None for name in wanted.absent}})
     plan.release = [name for name in wanted.absent if name in found.records]
     _plan_cancellations(plan)
     _plan_slurm(plan, site)

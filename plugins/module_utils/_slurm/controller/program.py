@@ -73,7 +73,7 @@ def hook_path(hook: str) -> str:
     return f"{HOME}/hooks/{hook}"
 
 
-def program_files(archive: bytes, config: Config, partitions: Sequence[Partition], interval: int) -> dict[str, File]:
+def program_files(archive: bytes, config: Config, interval: int) -> dict[str, File]:
     """Slurm takes a bare path for each hook, hence the wrappers."""
 
     def script(command: str) -> File:
@@ -82,11 +82,15 @@ def program_files(archive: bytes, config: Config, partitions: Sequence[Partition
     return {
         ARCHIVE: File(archive),
         COMMAND: script(f"{_VENV}/bin/python -I {ARCHIVE}"),
-        **{hook_path(hook): script(f"{COMMAND} hook {hook}") for hook in HOOKS},
-        hook_path("epilog"): text_file(make_epilog_script(COMMAND, config, partitions), 0o755),
+        **{hook_path(hook): script(f"{COMMAND} hook {hook}") for hook in HOOKS if hook != "epilog"},
         f"/etc/systemd/system/{SERVICE}": text_file(_NOTE + _SERVICE.format(user=config.slurm_user, command=COMMAND)),
         f"/etc/systemd/system/{TIMER}": text_file(_NOTE + _TIMER.format(interval=interval)),
     }
+
+
+def epilog_file(config: Config, partitions: Sequence[Partition]) -> dict[str, File]:
+    """It names the partitions' nodes, so it changes with their records, or not at all."""
+    return {hook_path("epilog"): text_file(make_epilog_script(COMMAND, config, partitions), 0o755)}
 
 
 def _list_pythons(name: str) -> list[str]:
