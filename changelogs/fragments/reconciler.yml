@@ -4,8 +4,10 @@ minor_changes:
   - flexstart - C(flexstart status) also shows held jobs, failing or closed partitions, failed deletions, other controllers'
     groups, damaged records, a lost C(Include) line and a wrong clock.
   - flexstart - a failed boot ends within about a minute, and its step and last lines reach the job's comment and the journal.
-    A partition closes itself when three boots of at least two jobs fail in a row.
+    A partition closes itself when three boots or prologs of at least two jobs fail in a row.
   - flexstart - a job's comment tells of a failed C(Prolog), and the node of a VM that vanishes under a job goes down at once.
+  - flexstart - a comment ends with C(It got VMs on try 1) in place of C(Tries that got VMs), and a node's reason makes its
+    point within the 20 characters that C(sinfo -R) shows.
   - flexstart - a step makes a bounded number of API reads, however many jobs wait.
   - compute_flex_request_info - each request also has C(health), C(deletion_error) and C(installation_id).
 bugfixes:
