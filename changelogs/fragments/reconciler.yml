@@ -24,3 +24,5 @@ bugfixes:
     on the image.
   - flexstart - a stock-out no longer fails a step, and a move to the next zone is C(waiting) instead of C(broken).
   - flexstart - on Slurm 22.05, cancelling hundreds of jobs no longer starts a Python process for each.
+  - flexstart - from Slurm 23.11, Debian's slurmctld no longer stands still to look up nodes that never got a VM.
+  - flexstart - a step that is run by hand, or by the role, also reaches the journal.

@@ -34,8 +34,9 @@ _JOURNAL_SOCKET = "/dev/log"
 def main(argv: Sequence[str] | None = None) -> int:
     _undo_slurmctld_environment()
     args = _parser().parse_args(argv)
-    handler = _log_handler(to_journal=args.command == "hook")
-    log.addHandler(handler)
+    handlers = _make_log_handlers(args)
+    for handler in handlers:
+        log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         config = load_config(args.config)
@@ -51,8 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.exception("Unexpected error")  # a hook has no stderr to show it on
         return EXIT_FAILED
     finally:
-        log.removeHandler(handler)
-        handler.close()
+        for handler in handlers:
+            log.removeHandler(handler)
+            handler.close()
 
 
 def _run(args: argparse.Namespace, config: Config) -> bool:
@@ -121,14 +123,22 @@ def _undo_slurmctld_environment() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def _log_handler(to_journal: bool) -> logging.Handler:
-    """The timer's stderr is the journal already."""
-    if to_journal:
+def _make_log_handlers(args: argparse.Namespace) -> list[logging.Handler]:
+    """Every step reaches the journal once, whoever runs it. A hook's stderr leads nowhere."""
+    handlers: list[logging.Handler] = [logging.StreamHandler(sys.stderr)]
+    takes_steps = args.command in ("hook", "release") or (args.command == "reconcile" and not args.dry_run)
+    if takes_steps and not _is_stderr_the_journal() and os.path.exists(_JOURNAL_SOCKET):
         with contextlib.suppress(OSError):
-            handler = logging.handlers.SysLogHandler(_JOURNAL_SOCKET, logging.handlers.SysLogHandler.LOG_DAEMON)
-            handler.ident = f"flexstart[{os.getpid()}]: "
-            return handler
-    return logging.StreamHandler(sys.stderr)
+            journal = logging.handlers.SysLogHandler(_JOURNAL_SOCKET, logging.handlers.SysLogHandler.LOG_DAEMON)
+            journal.ident = f"flexstart[{os.getpid()}]: "
+            handlers.append(journal)
+    return handlers
+
+
+def _is_stderr_the_journal() -> bool:
+    """As it is for the timer."""
+    stream = os.fstat(2)
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
 
 
 def _become(slurm_user: str) -> None:

@@ -8,6 +8,7 @@ import re
 import socket
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import cached_property
 
 from .. import hostlist
 from ..client import SlurmClient, SlurmError
@@ -29,8 +30,11 @@ from .model import (
 
 # One argument holds 128 KiB on Linux.
 _NODES_PER_COMMAND = 4000
-# A connection to it fails at once, and sends no packet.
+# slurmctld looks up the name of a node that has no address. No VM has that name yet, and Debian's build retries each
+# for 10 s while all of Slurm stands still. A connection to this address fails at once, and sends no packet.
 _NOWHERE = "255.255.255.255"
+# From this release on, an address stays until its node has powered down, even if the node registers.
+_KEEPS_A_GIVEN_ADDRESS = (23, 11)
 # As in gpu:8, gpu:(null):8(IDX:0-7) or mps:0,gpu:a100:2(IDX:0,3).
 _GPUS_IN_USE = re.compile(r"\bgpu(:[^:,]+)?:[1-9][0-9]*(\(|,|$)")
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"}
@@ -141,21 +145,24 @@ class Slurm:
         ]
 
     def set_placeholder_addresses(self, names: Set[str]) -> None:
-        """Give nodes that wait for a VM an address, which their registration replaces.
-
-        When a waiting job ends, slurmctld looks up its nodes' names. No VM has them, and Debian's build retries each
-        for 10 s while all of Slurm stands still. Other settings and later versions might keep the address for good.
-        """
-        settings = self._client.run("scontrol", "show", "config")
-        version = re.search(r"^SLURM_VERSION += (\d+)\.(\d+)", settings, re.MULTILINE)
-        replaces = re.search(r"^SlurmctldParameters .*\bcloud_reg_addrs\b", settings, re.MULTILINE | re.IGNORECASE)
-        if not version or not replaces or (int(version[1]), int(version[2])) >= (23, 11):
+        """Before 23.11, slurmctld looks up a waiting job's nodes when the job ends. Registration replaces this."""
+        if self._version >= _KEEPS_A_GIVEN_ADDRESS or not self._has_parameter("cloud_reg_addrs"):
             return
-        for some in _batches(
-            [name for name, node in self.read_nodes(()).items() if name in names and node.powering_up]
-        ):
-            addresses = ",".join([_NOWHERE] * len(some))
-            self._client.run("scontrol", "update", f"NodeName={hostlist.compress(some)}", f"NodeAddr={addresses}")
+        waiting = [name for name, node in self.read_nodes(()).items() if name in names and node.powering_up]
+        for some in _batches(waiting):
+            self._client.run("scontrol", "update", f"NodeName={hostlist.compress(some)}", _point_nowhere(some))
+
+    @cached_property
+    def _settings(self) -> str:
+        return self._client.run("scontrol", "show", "config")
+
+    @property
+    def _version(self) -> tuple[int, int]:
+        match = re.search(r"^SLURM_VERSION += (\d+)\.(\d+)", self._settings, re.MULTILINE)
+        return (int(match[1]), int(match[2])) if match else (0, 0)
+
+    def _has_parameter(self, name: str) -> bool:
+        return bool(re.search(rf"^SlurmctldParameters .*\b{name}\b", self._settings, re.MULTILINE | re.IGNORECASE))
 
     def partition_nodes(self) -> dict[str, list[str]]:
         answer = self._client.run("scontrol", "--all", "--oneliner", "show", "partition")
@@ -182,7 +189,7 @@ class Slurm:
         elif isinstance(action, Fence):
             self._update(action.nodes, "POWER_DOWN_ASAP", action.reason)
         elif isinstance(action, PowerDown):
-            self._update(action.nodes, "POWER_DOWN_FORCE", action.reason)
+            self._give_up(action.nodes, "POWER_DOWN_FORCE", action.reason)
         elif isinstance(action, Reopen):
             self._update(action.nodes, "RESUME")
         elif isinstance(action, ClosePartition):
@@ -196,7 +203,7 @@ class Slurm:
             self._comment(action.job, action.comment)
             if not action.nodes:
                 self._client.run("scontrol", "requeue", action.job.handle)
-            self._update(action.nodes, "DOWN", action.reason)
+            self._give_up(action.nodes, "DOWN", action.reason)
             self._update(action.nodes, "POWER_DOWN_FORCE", action.reason)
 
     def _comment(self, job: Job, text: str) -> None:
@@ -208,10 +215,17 @@ class Slurm:
             if "already finished" not in error.msg:
                 raise
 
-    def _update(self, nodes: Sequence[str], state: str, reason: str = "") -> None:
+    def _give_up(self, nodes: Sequence[str], state: str, reason: str) -> None:
+        """slurmctld may ping these before they power down. They have no placeholder yet where one would stay."""
+        needs_placeholder = self._version >= _KEEPS_A_GIVEN_ADDRESS and not self._has_parameter("cloud_dns")
+        self._update(nodes, state, reason, with_placeholder=needs_placeholder)
+
+    def _update(self, nodes: Sequence[str], state: str, reason: str = "", with_placeholder: bool = False) -> None:
         why = [f"Reason={reason}"] if reason else []
         for some in _batches(nodes):
-            self._client.run("scontrol", "update", f"NodeName={hostlist.compress(some)}", f"State={state}", *why)
+            address = [_point_nowhere(some)] if with_placeholder else []
+            names = f"NodeName={hostlist.compress(some)}"
+            self._client.run("scontrol", "update", names, f"State={state}", *address, *why)
 
     def _with_comments(self, jobs: list[Job]) -> list[Job]:
         rows = self._client.read_texts("squeue", "JobID", "admin_comment")
@@ -221,6 +235,10 @@ class Slurm:
 
 def _batches(nodes: Sequence[str]) -> list[Sequence[str]]:
     return [nodes[start : start + _NODES_PER_COMMAND] for start in range(0, len(nodes), _NODES_PER_COMMAND)]
+
+
+def _point_nowhere(nodes: Sequence[str]) -> str:
+    return "NodeAddr=" + ",".join([_NOWHERE] * len(nodes))
 
 
 def _number(text: str) -> int:

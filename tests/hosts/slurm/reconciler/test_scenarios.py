@@ -48,6 +48,10 @@ def finishes(flex, job, restarts=0):
     assert flex.job(job).restarts == restarts
 
 
+def list_zones_asked(flex):
+    return [call.path.split("/")[-4] for call in flex.writes(REQUEST)]
+
+
 @scenario(main=True)
 def scancel_while_queued(flex):
     flex.cloud.set_capacity(flex.zone, "queued")
@@ -104,7 +108,7 @@ def stock_out_with_a_second_zone(flex):
     flex.cloud.set_capacity(flex.zone, "stockout")
     job = flex.submit()
     finishes(flex, job)
-    assert f"VMs created in {flex.zones[1]}" in flex.job(job).comment
+    assert list_zones_asked(flex) == flex.zones
 
 
 @scenario()
@@ -141,7 +145,7 @@ def max_wait_moves_on(flex):
     flex.cloud.set_capacity(flex.zone, "queued")
     job = flex.submit()
     finishes(flex, job)
-    assert f"VMs created in {flex.zones[1]}" in flex.job(job).comment
+    assert list_zones_asked(flex) == flex.zones
 
 
 @scenario(boot_margin="10s", slurm_options={"ResumeTimeout": 20})
@@ -441,4 +445,6 @@ def test_hooks_and_the_timer_log_to_the_journal_and_never_crash(flex):
     log = flex.as_root("journalctl -t flexstart -o cat")
     assert f"for job {job} " in log and f"delete group flexstart-{job}-" in log
     assert "Traceback" not in log
+    if flex.sandbox.slurm != "22.05":  # There, a job that is cancelled before the resume hook still causes one.
+        assert "Unable to resolve" not in flex.as_root("cat /var/log/slurm/slurmctld.log")
     assert "Finished" not in flex.as_root("journalctl -u flexstart.service -o cat")

@@ -4,12 +4,14 @@ import pytest
 from scripted_controller import BOTH, CREATE, REQUEST, WAITING, ZONE, Controller, job
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._gcp.client import RetryPolicy
+from ansible_collections.flexstart.gcp.plugins.module_utils._slurm import cli
 from ansible_collections.flexstart.gcp.plugins.module_utils._slurm.reconciler import admin, step
 
 
 @pytest.fixture
 def controller(cloud, tmp_path, monkeypatch):
     monkeypatch.setattr(step, "RETRY", RetryPolicy(0.001, 0.005, step.RETRY.max_faults))
+    monkeypatch.setattr(cli, "_JOURNAL_SOCKET", str(tmp_path / "log"))
     monkeypatch.setattr(admin, "_POLL_SECONDS", 0.01)
     return Controller(tmp_path, cloud)
 

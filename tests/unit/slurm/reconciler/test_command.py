@@ -2,12 +2,14 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from unittest.mock import Mock
 
 import pytest
 from scripted_controller import (
+    ABANDONED,
     BOTH,
     BUSY,
     FENCED,
@@ -286,3 +288,34 @@ def test_gpus_that_slurm_did_not_free_are_counted_again_as_their_node_powers_dow
     controller.answer("sinfo.NodeList:|,GresUsed:", f"a4-0|gpu:0\na4-1|{used}\n")
     controller.step({"a4-0": "idle+cloud+powering_down", "a4-1": state})
     assert controller.changes == ["PartitionName=a4 OverSubscribe=EXCLUSIVE"] * recounts
+
+
+@pytest.mark.parametrize(
+    ("version", "parameters", "is_set"),
+    [("24.11.5", "", True), ("24.11.5", "cloud_dns", False), ("22.05.8", "cloud_reg_addrs", False)],
+)
+@pytest.mark.parametrize("has_job", [True, False])
+def test_nodes_that_are_given_up_get_an_address_with_the_same_command(queued, version, parameters, is_set, has_job):
+    """Else slurmctld stands still while it looks their names up."""
+    queued.answer("scontrol.config", f"SlurmctldParameters = {parameters}\nSLURM_VERSION = {version}\n")
+    if has_job:
+        queued.cloud.fail_requests(ZONE)
+        queued.step({BOTH: FENCED}, job())
+    else:
+        queued.step({BOTH: f"{ABANDONED}+drain+power_down"})
+    first = next(call for call in queued.calls if {"State=DOWN", "State=POWER_DOWN_FORCE"} & set(call))
+    assert ("NodeAddr=255.255.255.255,255.255.255.255" in first) == is_set
+
+
+@pytest.mark.parametrize("is_timers", [False, True])
+def test_a_step_reaches_the_journal_once_whoever_runs_it(booting, tmp_path, monkeypatch, capsys, is_timers):
+    stderr = os.fstat(2)
+    monkeypatch.setenv("JOURNAL_STREAM", f"{stderr.st_dev}:{stderr.st_ino}" if is_timers else "1:1")
+    monkeypatch.chdir(tmp_path)  # A socket's path must be short.
+    monkeypatch.setattr(cli, "_JOURNAL_SOCKET", "log")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
+        journal.bind("log")
+        booting.step()
+        journal.sendto(b"nothing", "log")
+        assert (b"delete group" in journal.recv(1000)) != is_timers
+    assert "delete group" in capsys.readouterr().err
