@@ -60,14 +60,15 @@ def _list_steps(settings: Mapping[str, Any]) -> dict[str, Callable[[], None]]:
 
 def _run_script(name: str, text: str) -> None:
     path, log = Path(FOLDER, name), Path(FOLDER, f"{name}.log")
-    path.write_text(text if text.startswith("#!") else f"#!/bin/bash\n{text}", encoding="utf-8")
+    path.write_text(text, encoding="utf-8")  # With no line added, so that errors give the user's line numbers.
     path.chmod(0o700)
+    command = [str(path)] if text.startswith("#!") else ["/bin/bash", str(path)]
     reader, writer = os.pipe()
     # tee outlives us if the script leaves a daemon behind, which can then go on writing.
     tee = subprocess.Popen(["tee", "--output-error=warn", str(log)], stdin=reader)
     os.close(reader)
     try:
-        status = subprocess.call([str(path)], stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
+        status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
     finally:
         os.close(writer)
     if status:

@@ -159,8 +159,8 @@ def _list_remarks(plan: ControllerPlan) -> Iterator[str]:
         state = found.partition_states.get(record.name, "up")
         if state != "up" and not plan.reload and lower_keys(record.settings["slurm_options"])["state"].upper() == "UP":
             yield (
-                f"Partition {record.name} is {state}: after failed boots, by an administrator, or after a removal that "
-                f"did not finish. To open it: scontrol update PartitionName={record.name} State=UP"
+                f"Partition {record.name} is {state}, so its jobs wait. If failed boots closed it, flexstart status "
+                f"says why. To open it: scontrol update PartitionName={record.name} State=UP"
             )
 
 

@@ -58,6 +58,12 @@ def quote_failed_boot(text: str) -> str:
     return _CLOSED.sub("", text[match.end() :]) if match else ""
 
 
+def quote_last_try(job: Job) -> str:
+    """Its note, less the requeue and the closed partition, which may no longer be true."""
+    text = job.last_note.removeprefix(PREFIX).removeprefix(f"Requeued job {job.handle}. ")
+    return _CLOSED.sub("", text)
+
+
 def count_failed_boots(partition: Partition, history: Sequence[Job], since: float) -> FailedBoots:
     jobs = [job for job in history if partition.name in job.partitions]
     since = max([since, *(job.started for job in jobs if job.state in _HAS_RUN)])

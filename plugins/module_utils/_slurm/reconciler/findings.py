@@ -93,7 +93,7 @@ def find_cause_of_hold(job: Job) -> str | None:
     """None unless it is held over its flex-start VMs."""
     _start, found, cause = job.last_note.partition(f"{PREFIX}Held job {job.handle}. ")
     if found and is_held(job):
-        return cause
+        return quote_failed_boot(job.last_note) or cause
     if job.last_note and is_held_for_prolog(job):
         return f"{PROLOG_FAILED} on one of its nodes, or slurmd could not launch the job there."
     return None

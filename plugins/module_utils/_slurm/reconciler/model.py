@@ -267,4 +267,4 @@ def with_billed_tries(text: str, tries: Set[int]) -> str:
 
 
 # `sinfo -R` shows only a reason's first 20 characters.
-IN_USE = note("one job only, then it powers down")
+IN_USE = note("in use by one job, after which it powers down")

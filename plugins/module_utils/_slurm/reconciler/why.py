@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from ..._core.errors import FlexstartError, InputError
 from ..._core.words import first_few, to_one_line
-from .boots import tell_how_to_reopen
+from .boots import quote_failed_boot, quote_last_try, tell_how_to_reopen
 from .findings import find_cause_of_hold, find_partition_trouble, is_held, tell_how_to_release
-from .model import PREFIX, Job, Setup
+from .model import Job, Setup
 from .slurm import Slurm
 
 _JOBS_SHOWN = 10
@@ -22,6 +22,8 @@ _SLURM_REASONS = {
     "DependencyNeverSatisfied": "It depends on a job that did not end as required, so it will never start.",
     "JobArrayTaskLimit": "As many of its array's tasks run as the array allows.",
     "None": "Slurm has not looked at it yet.",
+    "PartitionDown": "Its partition is closed.",
+    "PartitionInactive": "Its partition is closed.",
     "PartitionNodeLimit": "It asks for more nodes than the partition gives one job.",
     "PartitionTimeLimit": "Its time limit is longer than the partition allows.",
     "Priority": "Jobs with a higher priority come first.",
@@ -41,12 +43,15 @@ def explain(slurm: Slurm, setup: Setup, wanted: str) -> str:
     known = {partition.name for partition in setup.partitions}
     if any(job.configuring and known.isdisjoint(job.partitions) for job in jobs):
         lines += [f"An administrator has to act. {error}" for error in setup.errors]
+    has_told_cause = any(quote_failed_boot(job.last_note) for job in jobs[:_JOBS_SHOWN])
     for partition in setup.partitions:
         if partition.name in waiting_in and (state := states.get(partition.name)):
-            if trouble := find_partition_trouble(partition, state, history, nodes, time.time()):
+            trouble = find_partition_trouble(partition, state, history, nodes, time.time())
+            if trouble and not has_told_cause:
                 lines.append(f"Partition {partition.name}: {trouble.detail}")
             elif state != "up":
-                lines.append(f"Partition {partition.name} is closed ({state}). {tell_how_to_reopen(partition.name)}")
+                cause = "after failed boots" if trouble and state == "down" else f"({state})"
+                lines.append(f"Partition {partition.name} is closed {cause}. {tell_how_to_reopen(partition.name)}")
     return "\n".join(map(to_one_line, lines))
 
 
@@ -69,16 +74,18 @@ def _select(history: Sequence[Job], wanted: str) -> list[Job]:
 
 
 def _explain_job(job: Job) -> str:
-    said = job.last_note.removeprefix(PREFIX)
+    said = quote_last_try(job)
     if cause := find_cause_of_hold(job):
         return f"Job {job.handle} is held. {cause} {tell_how_to_release(job)}"
     if is_held(job):
         return f"Job {job.handle} is held, but not over its VMs ({job.reason}). {tell_how_to_release(job)}"
     if job.configuring:
         news = said or "No VMs have been requested for it yet. That takes some seconds in a flex-start partition."
-        return f"Job {job.handle} has its node names, and starts when the nodes have booted. {news}"
+        return f"Job {job.handle} starts when its VMs have booted. {news}"
     if job.state == "PENDING":
         reason = _SLURM_REASONS.get(job.reason, f"Slurm's reason is: {job.reason}.")
         return f"Job {job.handle} waits in Slurm's queue. {reason}" + (f" Its last try: {said}" if said else "")
+    if job.state == "COMPLETED":
+        return f"Job {job.handle} has completed."
     state = f"has ended as {job.state}" if job.ended else f"is {job.state.lower()}"
     return f"Job {job.handle} {state}. {said}"

@@ -190,7 +190,7 @@ def failed_boots_explain_themselves_and_close_the_partition(flex):
     assert len(flex.writes(REQUEST)) <= 4
     assert f'the VM of job {jobs[0]} said: no "licence" $(id)' in flex.as_root("journalctl -t flexstart -o cat")
     why = flex.as_user(f"flexstart why {jobs[0]}")
-    assert "Closed after failed boots" in why and "no 'licence'" in why
+    assert "is closed after failed boots" in why and "no 'licence'" in why
     assert flex.findings()["partition", flex.name] == "broken"
 
     flex.cloud.set_capacity(flex.zone, "queued")

@@ -193,16 +193,17 @@ def test_the_empty_group_of_a_zone_that_the_job_left_fails_no_node(controller, c
         (
             "1",
             job(comment="ml flexstart: No quota. (Tries that got VMs: 1)"),
-            "when the nodes have booted. No quota.\n",
+            "when its VMs have booted. No quota.\n",
         ),
         (" 1 ", job(), "No VMs have been requested for it yet"),
-        ("2", failed_job(2), "about two minutes. Its last try: Requeued job 2. Boot failed on a4-3 at mounts"),
+        ("2", failed_job(2), "about two minutes. Its last try: Boot failed on a4-3 at mounts"),
         ("2", failed_job(2, None), "Job 2 is held. Boot failed on a4-3 at mounts: 'no such bucket' To try again: scon"),
         ("1", job(state="PENDING", reason="JobHeldAdmin"), "held, but not over its VMs (JobHeldAdmin)"),
         ("1", job(state="PENDING", reason="QOSGrpNodeLimit"), "Slurm's reason is: QOSGrpNodeLimit."),
         ("7_3", job(7, "PENDING", handle="7_[2-9%2]", reason="Resources"), "nodes are in use"),
         ("7", job(8, "RUNNING", handle="7_1"), "Job 7_1 is running."),
-        ("2", failed_job(2, state="NODE_FAIL", ended=5), "has ended as NODE_FAIL. Requeued job 2. Boot failed"),
+        ("2", failed_job(2, state="NODE_FAIL", ended=5), "has ended as NODE_FAIL. Boot failed"),
+        ("1", job(state="COMPLETED", ended=5, comment="flexstart: VMs created."), "Job 1 has completed.\n"),
     ],
 )
 def test_any_user_can_ask_why(controller, cloud, monkeypatch, capsys, asked, shown, words):
@@ -218,6 +219,16 @@ def test_why_tells_of_a_closed_partition(controller, capsys):
     assert controller.run("why", "1") == 0
     output = capsys.readouterr().out
     assert "Closed after failed boots" in output and "no such bucket" in output and REOPEN in output
+
+
+@pytest.mark.parametrize(("state", "times"), [("down", 1), ("up", 0)])
+def test_why_tells_the_cause_once_and_the_closing_only_while_it_lasts(controller, capsys, state, times):
+    closed = f"flexstart: Requeued job 2. Boot failed on a4-3 at mounts. Partition a4 is closed. Run: {REOPEN}"
+    controller.answer(PARTITION_STATES, f"a4|{state}\n")
+    controller.show({}, failed_job(2, comment=closed))
+    assert controller.run("why", "2") == 0
+    output = capsys.readouterr().out
+    assert (output.count("at mounts"), output.count(REOPEN)) == (1, times)
 
 
 @pytest.mark.parametrize(("asked", "words"), [("9", "no job 9"), ("train.sh", "is not a job id"), ("", "not a job id")])
