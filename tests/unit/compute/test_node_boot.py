@@ -247,3 +247,8 @@ def test_the_key_comes_from_secret_manager_and_only_its_owner_reads_it(cloud, mo
     assert (key.read_bytes(), key.stat().st_mode & 0o777) == (b"\x00\xff" * 512, 0o600)
     with pytest.raises(FlexstartError, match=r"secrets/missing.*HTTP 404"):
         install("missing")
+
+
+def test_an_error_gives_the_line_as_the_user_counts_it(boot, reports):
+    boot(startup_script="/no/such/program")  # after the fixture's own line
+    assert "startup_script: line 2: /no/such/program" in reports[0]["lines"]

@@ -177,6 +177,7 @@ def a_vm_expires_under_a_job(flex):
     flex.until("the other VM to go", lambda: not flex.resources("instances"))
     assert f"VM vanished: {max(flex.nodes())} " in flex.as_root("journalctl -t flexstart -o cat")
     flex.until("a second attempt", lambda: flex.job(job)[:2] == ("CONFIGURING", 1))
+    flex.until_queued(job)  # Cancelled before the resume hook, it would stall slurmctld 22.05 for the other scenarios.
     flex.cancel(job)
 
 
