@@ -41,7 +41,8 @@ class ActionModule(ActionBase):
             for warning in partition.warnings:
                 Display().warning(warning)
         if args["step"] == "validate":
-            return {"changed": False, "has_api_fields": any(vm.api_fields for each in partitions for _, vm in each.vms)}
+            vms = [vm for partition in partitions for _place, vm in partition.vms]
+            return {"changed": False, "has_api_fields": any(vm.api_fields for vm in vms)}
         archive = base64.b64encode(bundle("_slurm.cli")).decode()
         module_args = {**args, "variables": variables, "pip_args": pip_args, "archive": archive}
         result = dict(self._execute_module(module_args=module_args, task_vars=task_vars))

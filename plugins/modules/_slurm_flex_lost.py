@@ -16,7 +16,7 @@ options:
   disrupt: {description: The teardown's., type: str, choices: [if_idle, always], required: true}
 """
 
-EXAMPLES = "# None, as it is private.\n"
+EXAMPLES = "\n# None, as it is private.\n"
 RETURN = "# Only its callers read the result."
 
 import base64

@@ -95,7 +95,7 @@ def _find_in_value(value: object) -> Iterator[str]:
 
 def _find_in_text(text: str) -> Iterator[str]:
     for match in _KNOWN.finditer(text):
-        yield next(group for group in match.groups() if group)
+        yield from filter(None, match.groups())
     for match in _ENCODED.finditer(text):
         is_checksum = text.endswith("sha256:", 0, match.start())
         if not is_checksum and _looks_random(match[0]):

@@ -28,7 +28,7 @@
   register: _slurm_flex_removed
   ignore_errors: true
 
-- name: Report nothing else
+- name: Report nothing else  # noqa: var-naming[no-role-prefix] (the playbook's own variable)
   ansible.builtin.set_fact:
     _report_results:
       slurm: ["{{ _slurm_flex_removed | combine({'_where': 'cloud'}) }}"]
