@@ -34,6 +34,8 @@ argument_specs:
     options:
       image_hosts: {description: The VM to prepare., type: str}
       image_munge_key_file: {description: The path of the munge key., type: str}
+      image_slurm_key_file: {description: The path of slurm.key., type: str}
+      image_storage_packages: {description: The packages for local SSDs and file systems., type: list}
       image_slurm_packages: {description: Slurm's packages., type: list}
   awx:
     short_description: Set up AWX

@@ -51,6 +51,7 @@ def test_an_empty_project_under_faults_ends_like_a_clean_one(cloud, playbook, se
     assert faults_met(cloud)
 
 
+@pytest.mark.matrix
 def test_two_runs_at_once_make_everything_once(cloud, site):
     clean = outcome(cloud, run_modules, FIRST)
     cloud.reset()

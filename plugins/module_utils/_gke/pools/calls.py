@@ -7,7 +7,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ..._gcp.client import Client, Json
+from ..._core.errors import DeadlineExceeded
+from ..._gcp.client import Api, Json
 from ..._gcp.errors import ApiError
 from ..._gcp.operations import wait_for
 from ..._host import progress
@@ -20,12 +21,13 @@ _UNSETTLED = ("PROVISIONING", "STOPPING")
 
 
 class PoolCalls:
-    def __init__(self, client: Client, cluster: ClusterId, name: str, found: Json | None, title: str) -> None:
+    def __init__(self, container: Api, cluster: ClusterId, name: str, found: Json | None, title: str) -> None:
         """`title` stands for the pool in messages."""
         self.pool = found  # As last read.
         self.operation: Json | None = None  # Of the last write, until it is waited for.
-        self._client = client
-        self._container = client.api("container")
+        self.is_in_doubt = False  # Whether a write got no clear answer, and so may yet take effect.
+        self._client = container.client
+        self._container = container
         self._cluster = cluster
         self._name = name
         self._title = title
@@ -61,6 +63,7 @@ class PoolCalls:
         """False if the pool to create was there already, or the one to delete was gone."""
 
         def on_retry(error: ApiError) -> None:
+            self.is_in_doubt |= _is_inconclusive(error)
             if error.busy:
                 self.note(f"waiting for its turn ({error.detail})")
             before_retry()
@@ -72,7 +75,11 @@ class PoolCalls:
         call = partial(self._container.call, method, write.body, action=self._action, on_retry=on_retry, **where)
         try:
             self.operation = wait_for_new_account(self._client, self._name, call) if self._cluster.managed else call()
+        except DeadlineExceeded:
+            self.is_in_doubt = True
+            raise
         except ApiError as error:
+            self.is_in_doubt |= _is_inconclusive(error)
             if (write.method, error.status) not in (("create", 409), ("delete", 404)):
                 raise
             return False
@@ -88,3 +95,8 @@ class PoolCalls:
 
     def note(self, state: str = "") -> None:
         progress.note(self._name, state)
+
+
+def _is_inconclusive(error: ApiError) -> bool:
+    """A busy GKE has not taken the write. After a fault or a lost reply, nobody knows."""
+    return error.transient and not error.busy

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import zlib
 from dataclasses import dataclass
 
 from ..discovery import document
@@ -37,6 +38,7 @@ _DEFAULT_SCOPES = (
     *("devstorage.read_only", "logging.write", "monitoring"),
     *("service.management.readonly", "servicecontrol", "trace.append"),
 )
+_MANAGED = {"autoRepair": True, "autoUpgrade": True}
 _LABEL_NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
 
@@ -246,12 +248,12 @@ def add_defaults(pool: Json, cluster: Json) -> None:
     config["effectiveCgroupMode"] = "EFFECTIVE_CGROUP_MODE_V2"
     pool.setdefault("locations", list(cluster["locations"]))
     pool.setdefault("version", "-")
-    pool.setdefault("management", {"autoRepair": not config.get("flexStart"), "autoUpgrade": True})
+    pool.setdefault("management", {"autoUpgrade": True} if config.get("flexStart") else dict(_MANAGED))
     pool.setdefault("maxPodsConstraint", dict(cluster["defaultMaxPodsConstraint"]))
     pool.setdefault("upgradeSettings", {"maxSurge": 1, "strategy": "SURGE"})
     pool["podIpv4CidrSize"] = 24
     network = {
-        "podRange": f"gke-{cluster['name']}-pods",
+        "podRange": f"gke-{cluster['name']}-pods-{zlib.crc32(cluster['name'].encode()):08x}",
         "podIpv4CidrBlock": "10.40.0.0/14",
         "subnetwork": cluster["networkConfig"]["subnetwork"],
         "networkTierConfig": {"networkTier": "NETWORK_TIER_DEFAULT"},

@@ -30,6 +30,11 @@ def failed_job(id, tries="1", ago=60, **more):
     return job(id, nodes="", restarts=1, submitted=int(time.time()) - ago, **fields)
 
 
+def prolog_job(id):
+    comment = f"flexstart: Held job {id}. The site's Prolog failed on a4-3, or slurmd could not launch the job there."
+    return failed_job(id, comment=comment, reason="launch failed requeued held")
+
+
 def ran_job(id, ago):
     return job(id, "COMPLETED", started=int(time.time()) - ago, ended=int(time.time()))
 
@@ -39,7 +44,7 @@ def test_a_reported_failure_ends_the_boot_at_once_and_its_lines_reach_the_job_an
     booting.step({BOTH: FENCED}, job())
     assert booting.changes == [DOWN, FORCE]
     assert booting.texts("AdminComment") == [
-        "flexstart: Requeued job 1. Boot failed on a4-1 at mounts: 'mounting / no such bucket' (Tries that got VMs: 1)"
+        "flexstart: Requeued job 1. Boot failed on a4-1 at mounts: 'mounting / no such bucket' (It got VMs on try 1.)"
     ]
     assert "the VM of job 1 said: no such bucket" in capsys.readouterr().err
     assert booting.step({BOTH: POWERING_DOWN}) == [DELETE]
@@ -66,7 +71,7 @@ def test_a_step_reads_only_some_reports_of_a_large_job(controller, cloud):
 
 
 awkward_text = st.lists(
-    st.sampled_from(["\n", '"', "\x1b[2J", "\ud800", "é" * 290, " (Tries that got VMs: 7, 8)", "|"])
+    st.sampled_from(["\n", '"', "\x1b[2J", "\ud800", "é" * 290, " (It got VMs on tries 7, 8.)", "|"])
 )
 reports = st.fixed_dictionaries({"step": awkward_text.map("".join), "lines": awkward_text.map("".join) | st.integers()})
 
@@ -135,10 +140,20 @@ def test_status_works_while_slurmctld_is_down(booting, capsys):
 
 
 @pytest.mark.parametrize(("reason", "is_told"), [("launch failed requeued held", True), ("JobHeldAdmin", False)])
-def test_a_failed_prolog_is_named_with_the_nodes(booting, reason, is_told):
+def test_a_failed_prolog_is_named_with_the_nodes(booting, tmp_path, reason, is_told):
+    (tmp_path / "slurm.conf").write_text("Prolog=/opt/site/prolog\nInclude flexstart.conf\n")
     assert booting.step({BOTH: POWERING_DOWN}, job(state="PENDING", restarts=1, reason=reason)) == [DELETE]
     told = ["The site's Prolog failed on a4-0 or a4-1" in text for text in booting.texts("AdminComment")]
     assert told == [True] * is_told
+    assert all("/opt/site/prolog" in text for text in booting.texts("AdminComment"))
+
+
+@pytest.mark.parametrize(("others", "closes"), [(2, False), (3, True)])
+def test_a_prolog_that_keeps_failing_closes_the_partition(booting, others, closes):
+    """Else every queued job would get VMs, only to be held. The scripts do not store the comment of job 1."""
+    held = job(state="PENDING", restarts=1, reason="launch failed requeued held")
+    booting.step({BOTH: POWERING_DOWN}, held, *map(prolog_job, range(2, 2 + others)))
+    assert (CLOSE in booting.changes) == closes
 
 
 @pytest.mark.parametrize(("lost", "nodes"), [(["a4-1"], "a4-1"), (["a4-0", "a4-1"], BOTH)])
@@ -178,16 +193,17 @@ def test_the_empty_group_of_a_zone_that_the_job_left_fails_no_node(controller, c
         (
             "1",
             job(comment="ml flexstart: No quota. (Tries that got VMs: 1)"),
-            "when the nodes have booted. No quota.\n",
+            "when its VMs have booted. No quota.\n",
         ),
         (" 1 ", job(), "No VMs have been requested for it yet"),
-        ("2", failed_job(2), "about two minutes. Its last try: Requeued job 2. Boot failed on a4-3 at mounts"),
+        ("2", failed_job(2), "about two minutes. Its last try: Boot failed on a4-3 at mounts"),
         ("2", failed_job(2, None), "Job 2 is held. Boot failed on a4-3 at mounts: 'no such bucket' To try again: scon"),
         ("1", job(state="PENDING", reason="JobHeldAdmin"), "held, but not over its VMs (JobHeldAdmin)"),
         ("1", job(state="PENDING", reason="QOSGrpNodeLimit"), "Slurm's reason is: QOSGrpNodeLimit."),
         ("7_3", job(7, "PENDING", handle="7_[2-9%2]", reason="Resources"), "nodes are in use"),
         ("7", job(8, "RUNNING", handle="7_1"), "Job 7_1 is running."),
-        ("2", failed_job(2, state="NODE_FAIL", ended=5), "has ended as NODE_FAIL. Requeued job 2. Boot failed"),
+        ("2", failed_job(2, state="NODE_FAIL", ended=5), "has ended as NODE_FAIL. Boot failed"),
+        ("1", job(state="COMPLETED", ended=5, comment="flexstart: VMs created."), "Job 1 has completed.\n"),
     ],
 )
 def test_any_user_can_ask_why(controller, cloud, monkeypatch, capsys, asked, shown, words):
@@ -203,6 +219,16 @@ def test_why_tells_of_a_closed_partition(controller, capsys):
     assert controller.run("why", "1") == 0
     output = capsys.readouterr().out
     assert "Closed after failed boots" in output and "no such bucket" in output and REOPEN in output
+
+
+@pytest.mark.parametrize(("state", "times"), [("down", 1), ("up", 0)])
+def test_why_tells_the_cause_once_and_the_closing_only_while_it_lasts(controller, capsys, state, times):
+    closed = f"flexstart: Requeued job 2. Boot failed on a4-3 at mounts. Partition a4 is closed. Run: {REOPEN}"
+    controller.answer(PARTITION_STATES, f"a4|{state}\n")
+    controller.show({}, failed_job(2, comment=closed))
+    assert controller.run("why", "2") == 0
+    output = capsys.readouterr().out
+    assert (output.count("at mounts"), output.count(REOPEN)) == (1, times)
 
 
 @pytest.mark.parametrize(("asked", "words"), [("9", "no job 9"), ("train.sh", "is not a job id"), ("", "not a job id")])
