@@ -1,8 +1,9 @@
 import pytest
 from ansible_runs import ROOT, run_command
 
-# gke and gke_tpu need no hosts, so tests/integration/gke runs them. `site` takes all roles along their main path.
-SINGLE_ROLES = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {"gke", "gke_tpu", "site"})
+WITHOUT_HOSTS = {"foundation", "gke", "gke_tpu"}  # tests/integration runs these.
+# `site` takes the roles on hosts along their main path.
+SINGLE_ROLES = sorted({folder.name for folder in ROOT.glob("extensions/molecule/*/")} - {*WITHOUT_HOSTS, "site"})
 
 
 @pytest.mark.parametrize("scenario", ["site", *(pytest.param(name, marks=pytest.mark.matrix) for name in SINGLE_ROLES)])

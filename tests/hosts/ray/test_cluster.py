@@ -98,6 +98,7 @@ def test_a_second_run_changes_nothing(sandbox, site):
     assert (run.rc, run.changed, raylets(sandbox)) == (0, 0, before), run.output
 
 
+@pytest.mark.matrix
 def test_an_idle_cluster_is_restarted_when_allowed_and_its_worker_follows_the_new_head(sandbox, site):
     before = raylets(sandbox)
     run = site(ray_tpu_disrupt="if_idle", ray_tpu_head_args="--include-dashboard=false --include-log-monitor=false")
@@ -115,6 +116,7 @@ def test_a_busy_ray_is_left_alone(sandbox, site):
     assert "vision" in sandbox.ssh(WORKER, "cat /etc/ray-tpu/labels.json").stdout
 
 
+@pytest.mark.matrix
 def test_a_ray_that_cannot_start_fails_with_its_own_words(site):
     run = site("--limit", WORKER, ray_tpu_disrupt="always", ray_tpu_start_args="--no-such-flag")
     assert run.failed == 1, run.output

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from testbed.layout import Layout
 from testbed.leftovers import leftovers
 from testbed.system import SANDBOX_DIR
@@ -24,6 +25,7 @@ def test_the_whole_demo_passes():
     assert "+ no group, resize request or VM is left" in demo.stdout
 
 
+@pytest.mark.matrix
 def test_ctrl_c_during_the_playbook_leaves_nothing():
     with subprocess.Popen(DEMO, stdout=subprocess.PIPE, text=True, start_new_session=True) as demo:
         layout = Layout(f"demo-{demo.pid}")
@@ -34,6 +36,7 @@ def test_ctrl_c_during_the_playbook_leaves_nothing():
     assert leftovers(layout) == []
 
 
+@pytest.mark.matrix
 def test_without_root_it_does_the_cloud_half_and_says_what_is_missing():
     demo = run([*NOT_ROOT, *DEMO], ci="")
     assert demo.returncode == 0, demo.stdout + demo.stderr

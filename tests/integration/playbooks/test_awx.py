@@ -168,6 +168,7 @@ def test_a_sliced_fleet_from_converge_to_teardown(launch, cloud, tmp_path):
     assert {fstab.read_text() for fstab in fstabs} == {"tmpfs /scratch tmpfs defaults 0 0\n"}
 
 
+@pytest.mark.matrix
 def test_status_with_a_keyless_credential_a_silent_controller_and_a_refused_read(launch, awx, cloud, tmp_path):
     account = "awx@sandbox-project.iam.gserviceaccount.com"
     fields = {
