@@ -56,8 +56,9 @@ class _Fleet:
         number = len(self.job_nodes) // 2
         name = Mark("ours", "a4", number, 0, SUBMITTED, self.job_nodes[number - 1], 7200, "first").group_name(ZONE)
         self.cloud.grant_request(name)
-        sample = timed(self.command, self.cloud.env(), f"comment on job {number}: flexstart: VMs created", self.cloud)
-        assert not self.cloud.writes
+        sample = timed(self.command, self.cloud.env(), cloud=self.cloud)
+        [told] = [call for call in self.controller.calls if call[-1].startswith("AdminComment=")]
+        assert f"JobId={number}" in told and "VMs created" in told[-1] and not self.cloud.writes
         return sample
 
     def start_jobs(self):
