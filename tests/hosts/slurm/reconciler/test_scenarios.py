@@ -48,6 +48,18 @@ def finishes(flex, job, restarts=0):
     assert flex.job(job).restarts == restarts
 
 
+def wait_for_placeholders(flex):
+    """A job that is cancelled before the resume hook has set them stalls slurmctld 22.05, and so every scenario."""
+
+    def all_have_one():
+        rows = flex.as_root(f"sinfo -h -N -p {flex.name} -O 'StateComplete: ,NodeAddr:'").splitlines()
+        waiting = [row for row in rows if row.startswith("allocated")]
+        return waiting and all("255.255.255.255" in row for row in waiting)
+
+    if flex.sandbox.slurm == "22.05":
+        flex.until("addresses that need no look-up", all_have_one)
+
+
 def list_zones_asked(flex):
     return [call.path.split("/")[-4] for call in flex.writes(REQUEST)]
 
@@ -58,10 +70,8 @@ def scancel_while_queued(flex):
     job = flex.submit("-N2")
     flex.until_queued(job)
     flex.until_comment(job, f"Waiting for VMs in {flex.zone}")
-    addresses = f"sinfo -h -N -p {flex.name} -O NodeAddr"
-    if flex.sandbox.slurm == "22.05":
-        flex.until("addresses that need no look-up", lambda: flex.as_root(addresses).split() == ["255.255.255.255"] * 2)
     assert f"Waiting for VMs in {flex.zone}" in flex.as_user(f"flexstart why {job}")
+    wait_for_placeholders(flex)
     flex.cancel(job)
 
 
@@ -71,6 +81,7 @@ def scancel_of_one_of_two_queued_tasks(flex):
     flex.cloud.set_capacity(flex.zone, "queued")
     array = flex.submit("--array=1-2")
     flex.until("two requests", lambda: [state for _, _, state in flex.requests()] == ["ACCEPTED"] * 2)
+    wait_for_placeholders(flex)
     flex.as_user(f"scancel {array}_1")
     flex.until_queued(array)
     flex.cloud.set_capacity(flex.zone, "available")
@@ -83,6 +94,7 @@ def a_new_job_takes_over_a_cancelled_jobs_nodes(flex):
     flex.cloud.set_capacity(flex.zone, "queued")
     first = flex.submit("-N1")
     flex.until_queued(first)
+    wait_for_placeholders(flex)
     second = flex.submit("-N2", "-t500")
     # The lock keeps a step from fencing the node in between.
     swap = f"scancel {first}; until squeue -h -j {second} -o %T | grep -q CONFIGURING; do sleep 0.2; done"
@@ -177,7 +189,7 @@ def a_vm_expires_under_a_job(flex):
     flex.until("the other VM to go", lambda: not flex.resources("instances"))
     assert f"VM vanished: {max(flex.nodes())} " in flex.as_root("journalctl -t flexstart -o cat")
     flex.until("a second attempt", lambda: flex.job(job)[:2] == ("CONFIGURING", 1))
-    flex.until_queued(job)  # Cancelled before the resume hook, it would stall slurmctld 22.05 for the other scenarios.
+    wait_for_placeholders(flex)
     flex.cancel(job)
 
 
@@ -197,6 +209,7 @@ def failed_boots_explain_themselves_and_close_the_partition(flex):
     flex.cloud.set_capacity(flex.zone, "queued")
     flex.as_root(why.strip().rpartition("an administrator runs: ")[2])
     flex.until_queued(*jobs)
+    wait_for_placeholders(flex)
     for job in jobs:
         flex.cancel(job)
 
@@ -346,6 +359,11 @@ def test_side_by_side(started, name):
     started[name].result()
 
 
+def test_no_scenario_made_slurmctld_look_a_node_up(view):
+    """Debian's stands still while it does. This comes before the reconfigure below, which causes one from 23.11 on."""
+    assert "Unable to resolve" not in view.sandbox.ssh("controller", "cat /var/log/slurm/slurmctld.log").stdout
+
+
 # The rest disturb the whole cluster, so they take turns.
 
 
@@ -446,6 +464,4 @@ def test_hooks_and_the_timer_log_to_the_journal_and_never_crash(flex):
     log = flex.as_root("journalctl -t flexstart -o cat")
     assert f"for job {job} " in log and f"delete group flexstart-{job}-" in log
     assert "Traceback" not in log
-    if flex.sandbox.slurm != "22.05":  # There, a job that is cancelled before the resume hook still causes one.
-        assert "Unable to resolve" not in flex.as_root("cat /var/log/slurm/slurmctld.log")
     assert "Finished" not in flex.as_root("journalctl -u flexstart.service -o cat")
