@@ -279,6 +279,7 @@ def a_second_cluster_with_the_same_name(flex, twin):
     before = twin.resources("groups")
     ours = flex.submit()
     flex.until("two requests", lambda: len(flex.requests()) == 2)
+    wait_for_placeholders(flex)
     flex.cancel(ours)
     twin.until_queued(theirs)
     assert twin.resources("groups") == before and len(flex.writes("instanceGroupManagers.delete")) == 1
@@ -361,6 +362,8 @@ def test_side_by_side(started, name):
 
 def test_no_scenario_made_slurmctld_look_a_node_up(view):
     """Debian's stands still while it does. This comes before the reconfigure below, which causes one from 23.11 on."""
+    if view.sandbox.slurm == "22.05":
+        pytest.skip("There, any job that ends before the resume hook causes one.")
     assert "Unable to resolve" not in view.sandbox.ssh("controller", "cat /var/log/slurm/slurmctld.log").stdout
 
 
