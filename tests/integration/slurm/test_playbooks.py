@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from slurm_partitions import A4
 
 from ansible_collections.flexstart.gcp.plugins.module_utils._compute.groups import Mark, create_group
@@ -45,6 +46,7 @@ def test_wrong_api_fields_fail_with_the_other_checks(cloud, playbook):
     assert "Did you mean disks" in run.output
 
 
+@pytest.mark.matrix
 def test_teardown_of_a_lost_controller_needs_no_host_and_touches_nothing_else(
     cloud, client, playbook, run_module, tmp_path
 ):

@@ -30,7 +30,7 @@ def test_a_converged_stack_costs_few_calls(cloud):
     assert len(cloud.calls) <= 12 and not cloud.writes
 
 
-@pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("every", [17, pytest.param(1, marks=pytest.mark.matrix)])
 def test_a_foundation_killed_after_any_write_is_finished_by_the_next_run(cloud, every):
     tasks = [BUILD[0], REMOVE[-1]]
     start_awkward(cloud)

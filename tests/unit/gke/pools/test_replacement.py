@@ -102,8 +102,8 @@ def interrupt(cloud, run_module, monkeypatch, how, write):
 
 WAYS = ("cut off", "refused", "operation fails", "out of time", "killed")
 EVERY_CASE = [
-    # `make test` stops the run after each write in one of the ways, and `make test-all` in all of them.
-    pytest.param(write, how, marks=() if write % len(WAYS) == index else pytest.mark.matrix)
+    # `make test` stops the run after every other write in one of the ways, and `make test-all` after each in all.
+    pytest.param(write, how, marks=() if write % (2 * len(WAYS)) == 2 * index else pytest.mark.matrix)
     for write in range(1, WRITES + 1)
     for index, how in enumerate(WAYS)
 ]
