@@ -2,6 +2,6 @@
 - name: Lay the foundation
   hosts: localhost
   gather_facts: false
-  vars_files: [variables.yml]
+  vars_files: [vars/main.yml]
   roles:
     - flexstart.gcp.foundation

@@ -2,7 +2,7 @@
 - name: Remove the foundation
   hosts: localhost
   gather_facts: false
-  vars_files: [variables.yml]
+  vars_files: [vars/main.yml]
   tasks:
     - name: Remove it all
       ansible.builtin.include_role:

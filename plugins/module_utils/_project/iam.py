@@ -56,7 +56,7 @@ def parse_role(option: str, value: object) -> str:
 def parse_member(option: str, value: object) -> str:
     """A service account's name or address, as it is, or any member with its type."""
     text = str(value).strip()
-    given_type, _, name = text.partition(":")
+    given_type, _colon, name = text.partition(":")
     for member_type, form in _MEMBER_FORMS.items():
         if member_type.lower() == given_type.lower() and re.fullmatch(form, name):
             return f"{member_type}:{name}"

@@ -138,6 +138,8 @@ def test_the_inventory_plugin(acme):
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("examples/*/")), ids=lambda folder: folder.name)
 def test_an_example_inventory(acme, folder):
     for path in folder.rglob("*.yml"):
+        if "gke_clusters:" in path.read_text():  # It makes its own cluster.
+            acme.sandbox.cloud.reset(empty=True)
         acme.write(f"inventory/{path.relative_to(folder)}", acme.load(path.read_text()))
     run = acme.play(ROOT / "site.yml", acme.folder / "inventory")
     assert run.changed > 0, run.output

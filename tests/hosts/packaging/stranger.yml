@@ -26,6 +26,8 @@
             machine_type: h4d-standard-192
             zones: [us-central1-a]
             max_nodes: 2
+            default_time: 1h
+            additional_networks: []
             image: projects/sandbox-project/global/images/family/slurm-node
 
     - name: Add a pool

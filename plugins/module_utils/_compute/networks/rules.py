@@ -118,7 +118,7 @@ def _parse_opening(word: object) -> Opening:
 
 
 def _make_opening(protocol: str, ports: str) -> Opening:
-    first, _, last = ports.partition("-")
+    first, _dash, last = ports.partition("-")
     return Opening(protocol, max(int(first), _FIRST_PORT), int(last or first))
 
 
