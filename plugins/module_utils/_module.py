@@ -16,7 +16,6 @@ from typing import Any, NoReturn, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.common.parameters import sanitize_keys
 from ansible.module_utils.errors import UnsupportedError
 
 from ._core.converge import Outcome
@@ -68,7 +67,19 @@ class _MaskingModule(AnsibleModule):  # type: ignore[misc]
 
     def _mask_keys(self) -> None:
         """Ansible masks only a dictionary's values, but reads base64 that ends in = as a key with no value."""
-        self.params: dict[str, Any] = sanitize_keys(self.params, self._secrets)
+        self.params: dict[str, Any] = _without_secret_keys(self.params, self._secrets)
+
+
+def _without_secret_keys(value: Any, secrets: Collection[str]) -> Any:
+    """Ansible's own sanitize_keys is deprecated from 2.22."""
+    if isinstance(value, list):
+        return [_without_secret_keys(item, secrets) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        "********" if any(secret in str(key) for secret in secrets) else key: _without_secret_keys(item, secrets)
+        for key, item in value.items()
+    }
 
 
 class Module:
