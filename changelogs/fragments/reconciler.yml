@@ -26,3 +26,4 @@ bugfixes:
   - flexstart - on Slurm 22.05, cancelling hundreds of jobs no longer starts a Python process for each.
   - flexstart - from Slurm 23.11, Debian's slurmctld no longer stands still to look up nodes that never got a VM.
   - flexstart - a step that is run by hand, or by the role, also reaches the journal.
+  - flexstart - from Slurm 23.11, a reconfigure that meets a power-saving hook no longer stops all of Slurm for half a minute.

@@ -59,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace, config: Config) -> bool:
     if args.command == "hook":
-        return run_hook(config, args.hook, args.nodes or os.environ.get("SLURM_JOB_NODELIST", ""), args.more)
+        nodes = args.nodes or os.environ.get("SLURM_JOB_NODELIST", "")
+        return run_hook(config, args.hook, nodes, args.more, args.detach)
 
     # Imported late: every job in the cluster pays for the epilog's start-up.
     from .reconciler import admin, checks, journal, step, why
@@ -106,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     release.add_argument("--cancel-jobs", action="store_true", help="else a partition with jobs gives exit status 3")
     release.add_argument("--timeout", default="20m", metavar="DURATION", help="default: %(default)s")
     hook = commands.add_parser("hook", help="run by slurmctld")
+    hook.add_argument("--detach", action="store_true", help="end without waiting for the step")
     hook.add_argument("hook", choices=HOOKS)
     hook.add_argument("nodes", nargs="?", metavar="HOSTLIST")
     hook.add_argument("more", nargs=argparse.REMAINDER, help="for the site's program: the features of a reboot")

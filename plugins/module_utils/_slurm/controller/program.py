@@ -82,7 +82,7 @@ def program_files(archive: bytes, config: Config, interval: int) -> dict[str, Fi
     return {
         ARCHIVE: File(archive),
         COMMAND: script(f"{_VENV}/bin/python -I {ARCHIVE}"),
-        **{hook_path(hook): script(f"{COMMAND} hook {hook}") for hook in HOOKS if hook != "epilog"},
+        **{hook_path(hook): script(f"{COMMAND} hook --detach {hook}") for hook in HOOKS if hook != "epilog"},
         f"/etc/systemd/system/{SERVICE}": text_file(_NOTE + _SERVICE.format(user=config.slurm_user, command=COMMAND)),
         f"/etc/systemd/system/{TIMER}": text_file(_NOTE + _TIMER.format(interval=interval)),
     }

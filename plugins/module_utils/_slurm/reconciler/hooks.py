@@ -9,8 +9,9 @@ import logging
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ log = logging.getLogger("flexstart")
 HOOKS = ("resume", "suspend", "resume-fail", "epilog", "fence")
 
 
-def run_hook(config: Config, hook: str, nodes: str, more: Sequence[str]) -> bool:
+def run_hook(config: Config, hook: str, nodes: str, more: Sequence[str], detach: bool = False) -> bool:
     """False if anything failed. Slurm only logs that; the timer's next step makes up for it."""
     partitions, _errors = read_partitions(config.partitions_dir)  # A step reports them.
     names = set(hostlist.expand(nodes))
@@ -38,15 +39,46 @@ def run_hook(config: Config, hook: str, nodes: str, more: Sequence[str]) -> bool
         if hook in ("epilog", "fence"):  # The epilog script runs the site's epilog itself, and then the second.
             _fence_free_nodes(slurm, ours, flex_nodes)
             return True
-        if hook == "resume":
-            try:
-                slurm.set_placeholder_addresses(ours)
-            except FlexstartError as error:
-                log.error("%s", error.msg)
-        # Imported late: every job in the cluster pays for the epilog's start-up.
-        from .step import reconcile
+        take_step = partial(_take_step, config, slurm, ours if hook == "resume" else set())
+        if not detach:
+            return take_step()
+        _run_detached(take_step)
+        return True
 
-        return not reconcile(config, slurm, unless_one_waits=True)
+
+def _take_step(config: Config, slurm: Slurm, resumed: Set[str]) -> bool:
+    if resumed:
+        try:
+            slurm.set_placeholder_addresses(resumed)
+        except FlexstartError as error:
+            log.error("%s", error.msg)
+    # Imported late: every job in the cluster pays for the epilog's start-up.
+    from .step import reconcile
+
+    return not reconcile(config, slurm, unless_one_waits=True)
+
+
+def _run_detached(work: Callable[[], object]) -> None:
+    """A slurmctld that stops or reconfigures waits for its hooks, and answers nobody meanwhile, not even their step.
+
+    It also kills a finished hook's process group, so the hook may end only once `work` has a session of its own.
+    """
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+        if not os.fork():
+            work()
+    except FlexstartError as error:
+        log.error("%s", error.msg)
+    except Exception:
+        log.exception("Unexpected error")
+    finally:
+        os._exit(0)  # The clean-up of the site's program is the parent's.
 
 
 def _fence_free_nodes(slurm: Slurm, ended: Set[str], flex_nodes: Set[str]) -> None:

@@ -5,6 +5,7 @@ Scenarios are mostly waiting, so those that disturb only a partition and zones o
 """
 
 import json
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -230,6 +231,7 @@ def a_prolog_that_keeps_failing_closes_the_partition(flex):
     flex.until_clean()
     assert len(flex.writes(REQUEST)) == 3
     assert "Closed after failed boots. The site's Prolog failed" in flex.as_user(f"flexstart why {jobs[-1]}")
+    flex.as_user(f"scancel --partition={flex.name}")  # A later restart of slurmctld opens the partition.
 
 
 @scenario(boot_margin="5s", startup_script="sleep 3600")
@@ -426,6 +428,21 @@ def test_nothing_is_deleted_while_slurmctld_is_down(flex):
     flex.until_queued(kept)
     assert len(flex.writes(REQUEST)) == 2 and flex.job(kept)[:2] == ("CONFIGURING", 0)
     flex.cancel(kept)
+
+
+@pytest.mark.matrix
+def test_a_reconfigure_does_not_wait_for_a_hooks_step(flex):
+    """From 23.11 slurmctld answers nobody until its hooks have ended. This step waits for the lock meanwhile."""
+    script = (
+        "job=$(runuser -u alice -- sbatch --parsable -p shared -t5 -D/tmp --wrap true); "
+        "until pgrep -f 'hook .*[r]esume shared' >/dev/null; do sleep 0.2; done; scontrol reconfigure && echo $job"
+    )
+    flex.as_root("systemctl stop flexstart.timer flexstart.service")  # So that only the hook can make the request.
+    try:
+        job = int(flex.as_root(f"timeout 120 flock --close /var/lib/flexstart/lock sh -c {shlex.quote(script)}"))
+        flex.until_queued(job)
+    finally:
+        flex.as_root("systemctl start flexstart.timer; scancel --partition=shared")
 
 
 @pytest.mark.matrix

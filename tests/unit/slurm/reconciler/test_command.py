@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -260,6 +261,21 @@ def test_other_users_are_refused(controller, monkeypatch, capsys):
     monkeypatch.setattr(os, "geteuid", lambda: 54321)
     assert (controller.run("reconcile"), controller.calls) == (1, [])
     assert "Run flexstart as root or" in capsys.readouterr().err
+
+
+def test_a_detached_hook_ends_and_lets_go_of_its_streams_before_its_step(controller, cloud):
+    controller.show({BOTH: WAITING}, job())
+    code = f"import sys, {cli.__name__} as c; sys.exit(c.main(sys.argv[1:]))"
+    command = [sys.executable, "-c", code, "--config", controller.config_path, "hook", "--detach", "resume", BOTH]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    hook_has_ended, requested = threading.Event(), threading.Event()
+    cloud.before_call(lambda _call: hook_has_ended.wait(60))
+    cloud.after_write(lambda call: call.name.endswith("Requests.insert") and requested.set())
+    hook = subprocess.run(command, env=environment, capture_output=True, timeout=50)
+    assert (hook.returncode, cloud.writes) == (0, [])
+    hook_has_ended.set()
+    assert requested.wait(60)
+    assert controller.run("reconcile") == 0  # It waits for that step to end.
 
 
 def test_it_works_with_closed_streams_and_unblocks_signals(controller):
